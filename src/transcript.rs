@@ -1,0 +1,75 @@
+//! What a transcription returns. Serialised, these are openai-whisper's JSON plus a few fields.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+/// The result for one recording.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Transcript {
+    /// The text of all segments.
+    pub text: String,
+    /// The timed pieces of the text, in order.
+    pub segments: Vec<Segment>,
+    /// The code of the language that was given or detected, such as `en`. Empty if none was given and
+    /// there was no speech to detect it from.
+    pub language: String,
+    /// The probability of each candidate language. Empty unless the language was detected.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub language_probabilities: BTreeMap<String, f32>,
+    /// The length of the recording in seconds.
+    pub duration: f64,
+    /// What went wrong without stopping the work, such as a file that ends early.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+/// A phrase with its times, in seconds from the start of the recording.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Segment {
+    /// The segment's place in the transcript, from 0.
+    pub id: usize,
+    /// Where the window that it was decoded from starts, in hundredths of a second.
+    pub seek: usize,
+    /// When it starts.
+    pub start: f64,
+    /// When it ends.
+    pub end: f64,
+    /// Its text, with a leading space in languages that use spaces.
+    pub text: String,
+    /// Its token ids, timestamps included.
+    pub tokens: Vec<u32>,
+    /// The temperature that its window was decoded at.
+    pub temperature: f32,
+    /// The mean log-probability of its window's tokens.
+    pub avg_logprob: f32,
+    /// How well its window's text compresses. A loop gives a high ratio.
+    pub compression_ratio: f32,
+    /// The model's probability that its window holds no speech.
+    pub no_speech_prob: f32,
+    /// The code of the language that its window was decoded in.
+    pub language: String,
+    /// Its words, if word timestamps were asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub words: Option<Vec<Word>>,
+}
+
+/// A word with its times, in seconds from the start of the recording.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Word {
+    /// The word with its leading space and punctuation. A segment's words, joined, are its text.
+    pub word: String,
+    /// When it starts.
+    pub start: f64,
+    /// When it ends.
+    pub end: f64,
+    /// The mean probability of its tokens.
+    pub probability: f32,
+    /// The time on which the model's attention was centred while it wrote the word.
+    pub attention_center: f64,
+    /// The standard deviation of that attention, in seconds.
+    pub attention_spread: f64,
+}
