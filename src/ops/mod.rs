@@ -1,0 +1,5 @@
+//! Decoding ops for any candle model.
+
+mod error;
+
+pub use error::OpError;

@@ -1,0 +1,261 @@
+//! x86-64 with AVX2, FMA and F16C, and optionally AVX-VNNI.
+//!
+//! Without VNNI, each integer sum is kept as two 16-bit halves that are widened once per block. That halves
+//! the multiplications. A half may wrap on the way, since only its final value has to fit.
+
+use std::arch::x86_64::*;
+use std::mem::transmute;
+
+use half::{bf16, f16};
+
+use super::{Kernel, LANES, Vector};
+
+pub(super) fn detected() -> bool {
+    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c")
+}
+
+#[target_feature(enable = "avx2,fma,f16c")]
+pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
+    kernel.run::<Avx2<false>>()
+}
+
+#[target_feature(enable = "avx2,fma,f16c,avxvnni")]
+pub(super) fn run_vnni<K: Kernel>(kernel: K) -> K::Output {
+    kernel.run::<Avx2<true>>()
+}
+
+#[derive(Clone, Copy)]
+struct Avx2<const VNNI: bool>([__m256; 2]);
+
+impl<const VNNI: bool> Vector for Avx2<VNNI> {
+    type Int = [__m256i; 2];
+    const TILE_WIDTH: usize = 1;
+
+    #[inline(always)]
+    fn splat(value: f32) -> Self {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe { Self([_mm256_set1_ps(value); 2]) }
+    }
+
+    #[inline(always)]
+    fn load(values: &[f32; LANES]) -> Self {
+        // SAFETY: both types are plain data of one size.
+        unsafe { Self(transmute::<[f32; LANES], [__m256; 2]>(*values)) }
+    }
+
+    #[inline(always)]
+    fn load_f16(values: &[f16; LANES]) -> Self {
+        // SAFETY: the CPU has the features, and the cast is between plain data of one size.
+        unsafe {
+            let halves = transmute::<[f16; LANES], [__m128i; 2]>(*values);
+            Self([_mm256_cvtph_ps(halves[0]), _mm256_cvtph_ps(halves[1])])
+        }
+    }
+
+    #[inline(always)]
+    fn load_bf16(values: &[bf16; LANES]) -> Self {
+        // SAFETY: the CPU has the features, and the cast is between plain data of one size.
+        unsafe {
+            let halves = transmute::<[bf16; LANES], [__m128i; 2]>(*values);
+            Self([
+                _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(halves[0]))),
+                _mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(halves[1]))),
+            ])
+        }
+    }
+
+    #[inline(always)]
+    fn to_array(self) -> [f32; LANES] {
+        // SAFETY: both types are plain data of one size.
+        unsafe { transmute::<[__m256; 2], [f32; LANES]>(self.0) }
+    }
+
+    #[inline(always)]
+    fn to_f16(self) -> [f16; LANES] {
+        // SAFETY: the CPU has the features, and the cast is between plain data of one size.
+        unsafe {
+            transmute::<[__m128i; 2], [f16; LANES]>([
+                _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(self.0[0]),
+                _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(self.0[1]),
+            ])
+        }
+    }
+
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe { Self([_mm256_add_ps(self.0[0], other.0[0]), _mm256_add_ps(self.0[1], other.0[1])]) }
+    }
+
+    #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe { Self([_mm256_sub_ps(self.0[0], other.0[0]), _mm256_sub_ps(self.0[1], other.0[1])]) }
+    }
+
+    #[inline(always)]
+    fn mul(self, other: Self) -> Self {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe { Self([_mm256_mul_ps(self.0[0], other.0[0]), _mm256_mul_ps(self.0[1], other.0[1])]) }
+    }
+
+    #[inline(always)]
+    fn div(self, other: Self) -> Self {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe { Self([_mm256_div_ps(self.0[0], other.0[0]), _mm256_div_ps(self.0[1], other.0[1])]) }
+    }
+
+    #[inline(always)]
+    fn mul_add(self, factor: Self, addend: Self) -> Self {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe {
+            Self([
+                _mm256_fmadd_ps(self.0[0], factor.0[0], addend.0[0]),
+                _mm256_fmadd_ps(self.0[1], factor.0[1], addend.0[1]),
+            ])
+        }
+    }
+
+    #[inline(always)]
+    fn max(self, other: Self) -> Self {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe { Self([_mm256_max_ps(self.0[0], other.0[0]), _mm256_max_ps(self.0[1], other.0[1])]) }
+    }
+
+    #[inline(always)]
+    fn abs(self) -> Self {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe {
+            let sign = _mm256_set1_ps(-0.0);
+            Self([_mm256_andnot_ps(sign, self.0[0]), _mm256_andnot_ps(sign, self.0[1])])
+        }
+    }
+
+    #[inline(always)]
+    fn select_greater(self, other: Self, then: Self, otherwise: Self) -> Self {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe {
+            Self([
+                _mm256_blendv_ps(
+                    otherwise.0[0],
+                    then.0[0],
+                    _mm256_cmp_ps::<_CMP_GT_OQ>(self.0[0], other.0[0]),
+                ),
+                _mm256_blendv_ps(
+                    otherwise.0[1],
+                    then.0[1],
+                    _mm256_cmp_ps::<_CMP_GT_OQ>(self.0[1], other.0[1]),
+                ),
+            ])
+        }
+    }
+
+    #[inline(always)]
+    fn greater_mask(self, other: Self) -> u16 {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe {
+            let low = _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_GT_OQ>(self.0[0], other.0[0]));
+            let high = _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_GT_OQ>(self.0[1], other.0[1]));
+            (low | high << 8) as u16
+        }
+    }
+
+    #[inline(always)]
+    fn low_bits_to_exponent(self) -> Self {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe {
+            Self([
+                _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(self.0[0]))),
+                _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(self.0[1]))),
+            ])
+        }
+    }
+
+    #[inline(always)]
+    fn sum_even_odd(self) -> [f32; 2] {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe {
+            let eight = _mm256_add_ps(self.0[0], self.0[1]);
+            let four = _mm_add_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps::<1>(eight));
+            let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+            [_mm_cvtss_f32(two), _mm_cvtss_f32(_mm_movehdup_ps(two))]
+        }
+    }
+
+    #[inline(always)]
+    fn max_lane(self) -> f32 {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe {
+            let eight = _mm256_max_ps(self.0[0], self.0[1]);
+            let four = _mm_max_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps::<1>(eight));
+            let two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)))
+        }
+    }
+
+    #[inline(always)]
+    fn interleave_bytes(self, other: Self) -> [i8; 2 * LANES] {
+        // SAFETY: the CPU has the features, and the cast is between plain data of one size.
+        unsafe {
+            let own = _mm256_packs_epi32(_mm256_cvtps_epi32(self.0[0]), _mm256_cvtps_epi32(self.0[1]));
+            let others = _mm256_packs_epi32(_mm256_cvtps_epi32(other.0[0]), _mm256_cvtps_epi32(other.0[1]));
+            let pairs = _mm256_or_si256(
+                _mm256_and_si256(own, _mm256_set1_epi16(0xff)),
+                _mm256_slli_epi16::<8>(others),
+            );
+            // Packing works within 128-bit halves, which leaves the middle quarters swapped.
+            transmute::<__m256i, [i8; 2 * LANES]>(_mm256_permute4x64_epi64::<0b11_01_10_00>(pairs))
+        }
+    }
+
+    #[inline(always)]
+    fn int_offset(sums: [i32; 2]) -> i32 {
+        let [first, second] = [sums[0].wrapping_mul(-128), sums[1].wrapping_mul(-128)];
+        if VNNI { first.wrapping_add(second) } else { first & 0xffff | second << 16 }
+    }
+
+    #[inline(always)]
+    fn int_start(offset: i32) -> Self::Int {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe { [_mm256_set1_epi32(offset); 2] }
+    }
+
+    #[inline(always)]
+    fn int_weights(bytes: &[u8; 4 * LANES]) -> Self::Int {
+        // SAFETY: both types are plain data of one size.
+        unsafe { transmute::<[u8; 4 * LANES], [__m256i; 2]>(*bytes) }
+    }
+
+    #[inline(always)]
+    fn int_dot(sums: Self::Int, weights: Self::Int, activations: [i8; 4]) -> Self::Int {
+        // SAFETY: the CPU has the features, and the cast is between plain data of one size.
+        unsafe {
+            let repeated = _mm256_set1_epi32(transmute::<[i8; 4], i32>(activations));
+            if VNNI {
+                [
+                    _mm256_dpbusd_avx_epi32(sums[0], weights[0], repeated),
+                    _mm256_dpbusd_avx_epi32(sums[1], weights[1], repeated),
+                ]
+            } else {
+                [
+                    _mm256_add_epi16(sums[0], _mm256_maddubs_epi16(weights[0], repeated)),
+                    _mm256_add_epi16(sums[1], _mm256_maddubs_epi16(weights[1], repeated)),
+                ]
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn int_finish(sums: Self::Int) -> Self {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe {
+            let ones = _mm256_set1_epi16(1);
+            let wide = if VNNI {
+                sums
+            } else {
+                [_mm256_madd_epi16(sums[0], ones), _mm256_madd_epi16(sums[1], ones)]
+            };
+            Self([_mm256_cvtepi32_ps(wide[0]), _mm256_cvtepi32_ps(wide[1])])
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The operations that every instruction set provides.
+
+use half::{bf16, f16};
+
+/// The width of a [`Vector`]. Narrower instruction sets use several registers for one.
+pub(crate) const LANES: usize = 16;
+
+/// Sixteen `f32` lanes.
+///
+/// The implementing types are named only by [`Isa::run`](super::Isa::run), after it has found their
+/// instructions on the CPU. That is what makes these methods safe to call.
+pub(crate) trait Vector: Copy {
+    /// Sixteen integer sums in progress, or the bytes that feed them.
+    type Int: Copy;
+    /// How many vectors wide a matrix tile of six rows can be without leaving the registers.
+    const TILE_WIDTH: usize;
+
+    fn splat(value: f32) -> Self;
+    fn load(values: &[f32; LANES]) -> Self;
+    fn load_f16(values: &[f16; LANES]) -> Self;
+    fn load_bf16(values: &[bf16; LANES]) -> Self;
+    fn to_array(self) -> [f32; LANES];
+    fn to_f16(self) -> [f16; LANES];
+
+    fn add(self, other: Self) -> Self;
+    fn sub(self, other: Self) -> Self;
+    fn mul(self, other: Self) -> Self;
+    fn div(self, other: Self) -> Self;
+    /// `self * factor + addend`, fused where the CPU can.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// The larger of each pair. A NaN in `self` gives `other`.
+    fn max(self, other: Self) -> Self;
+    fn abs(self) -> Self;
+    /// `then` where `self > other`, else `otherwise`.
+    fn select_greater(self, other: Self, then: Self, otherwise: Self) -> Self;
+    /// Bit `i` is set where `self[i] > other[i]`.
+    fn greater_mask(self, other: Self) -> u16;
+    /// Moves each lane's low nine bits into its sign and exponent.
+    fn low_bits_to_exponent(self) -> Self;
+
+    /// The sum of the even lanes, and that of the odd ones.
+    fn sum_even_odd(self) -> [f32; 2];
+    /// The largest lane. None may be NaN.
+    fn max_lane(self) -> f32;
+
+    /// `self[0], other[0], self[1], ...` as bytes. The lanes must be whole numbers within ±127.
+    fn interleave_bytes(self, other: Self) -> [i8; 2 * LANES];
+    /// What [`Vector::int_start`] needs to cancel the 128 that is added to each stored weight, given the
+    /// sums of the activations in the first and in the second half of each group of four.
+    fn int_offset(sums: [i32; 2]) -> i32;
+    fn int_start(offset: i32) -> Self::Int;
+    /// Four weights, each plus 128, for each of the sixteen sums.
+    fn int_weights(bytes: &[u8; 4 * LANES]) -> Self::Int;
+    /// Adds each lane's product with four activations. Exact within the bounds that `int8` keeps.
+    fn int_dot(sums: Self::Int, weights: Self::Int, activations: [i8; 4]) -> Self::Int;
+    fn int_finish(sums: Self::Int) -> Self;
+
+    #[inline(always)]
+    fn store(self, target: &mut [f32; LANES]) {
+        *target = self.to_array();
+    }
+
+    #[inline(always)]
+    fn sum(self) -> f32 {
+        let [even, odd] = self.sum_even_odd();
+        even + odd
+    }
+
+    /// Loads the first sixteen values, or all there are followed by `fill`.
+    #[inline(always)]
+    fn load_or(values: &[f32], fill: f32) -> Self {
+        if let Some(whole) = values.first_chunk() {
+            return Self::load(whole);
+        }
+        let mut lanes = [fill; LANES];
+        lanes[..values.len()].copy_from_slice(values);
+        Self::load(&lanes)
+    }
+
+    /// Stores as many lanes as fit.
+    #[inline(always)]
+    fn store_some(self, target: &mut [f32]) {
+        match target.first_chunk_mut() {
+            Some(whole) => self.store(whole),
+            None => target.copy_from_slice(&self.to_array()[..target.len()]),
+        }
+    }
+}
