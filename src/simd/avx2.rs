@@ -4,10 +4,12 @@
 //! the multiplications. A half may wrap on the way, since only its final value has to fit.
 
 use std::arch::x86_64::*;
-use std::mem::transmute;
+use std::arch::asm;
+use std::mem::{offset_of, transmute};
 
 use half::{bf16, f16};
 
+use super::int8::{self, Block, WeightBlock};
 use super::{Kernel, LANES, Vector};
 
 pub(super) fn detected() -> bool {
@@ -258,4 +260,68 @@ impl<const VNNI: bool> Vector for Avx2<VNNI> {
             Self([_mm256_cvtepi32_ps(wide[0]), _mm256_cvtepi32_ps(wide[1])])
         }
     }
+
+    #[inline(always)]
+    fn int_block<const R: usize, const P: usize>(rows: &[Block; R], panels: [&WeightBlock; P]) -> [[Self::Int; P]; R] {
+        if VNNI || P > 1 || R > 6 {
+            return int8::block_sums::<Self, R, P>(rows, panels);
+        }
+        // SAFETY: the CPU has the features; see `Vector`.
+        let sums = unsafe { block_sums(rows, panels[0]) };
+        std::array::from_fn(|r| [sums[r]; P])
+    }
+}
+
+/// Adds one quad of one row, if the tile has that row, to the row's two registers.
+#[rustfmt::skip]
+macro_rules! add_row {
+    ($row:literal, $low:ident, $high:ident) => {
+        concat!(
+            ".if ", $row, " < {count}\n",
+            ".if \\quad == 0\n",
+            "vbroadcastss ", stringify!($low), ", dword ptr [{rows} + ", $row, " * {size} + {offset}]\n",
+            "vmovaps ", stringify!($high), ", ", stringify!($low), "\n",
+            ".endif\n",
+            "vbroadcastss ymm14, dword ptr [{rows} + ", $row, " * {size} + 4 * \\quad]\n",
+            "vpmaddubsw ymm15, ymm12, ymm14\n",
+            "vpmaddubsw ymm14, ymm13, ymm14\n",
+            "vpaddw ", stringify!($low), ", ", stringify!($low), ", ymm15\n",
+            "vpaddw ", stringify!($high), ", ", stringify!($high), ", ymm14\n",
+            ".endif",
+        )
+    };
+}
+
+/// [`int8::block_sums`] for up to six rows, in assembly because the compiler broadcasts with `vpbroadcastd`.
+/// On Zen that takes an arithmetic pipe, which `vbroadcastss` leaves free.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn block_sums<const R: usize>(rows: &[Block; R], panel: &WeightBlock) -> [[__m256i; 2]; 6] {
+    let mut sums = [[_mm256_setzero_si256(); 2]; 6];
+    // SAFETY: it reads the `R` blocks of `rows` and the lines of `panel`, and writes only the registers named.
+    unsafe {
+        asm!(
+            ".irp quad, 0, 1, 2, 3, 4, 5, 6, 7",
+            "vmovdqu ymm12, [{panel} + 64 * \\quad]",
+            "vmovdqu ymm13, [{panel} + 64 * \\quad + 32]",
+            add_row!(0, ymm0, ymm1),
+            add_row!(1, ymm2, ymm3),
+            add_row!(2, ymm4, ymm5),
+            add_row!(3, ymm6, ymm7),
+            add_row!(4, ymm8, ymm9),
+            add_row!(5, ymm10, ymm11),
+            ".endr",
+            rows = in(reg) rows,
+            panel = in(reg) panel,
+            count = const R,
+            size = const size_of::<Block>(),
+            offset = const offset_of!(Block, offset),
+            out("ymm0") sums[0][0], out("ymm1") sums[0][1], out("ymm2") sums[1][0], out("ymm3") sums[1][1],
+            out("ymm4") sums[2][0], out("ymm5") sums[2][1], out("ymm6") sums[3][0], out("ymm7") sums[3][1],
+            out("ymm8") sums[4][0], out("ymm9") sums[4][1], out("ymm10") sums[5][0], out("ymm11") sums[5][1],
+            out("ymm12") _, out("ymm13") _, out("ymm14") _, out("ymm15") _,
+            options(pure, readonly, nostack, preserves_flags),
+        );
+    }
+    sums
 }

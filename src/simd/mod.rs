@@ -4,21 +4,34 @@
 //! [`Kernel::run`] and a vector operation must be `#[inline(always)]`, so that it is compiled with the
 //! instruction set's features. Large closures are not, so kernels use plain loops.
 
+mod attention;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod element;
+mod int8;
 mod isa;
 pub(crate) mod math;
+mod matrix;
+mod multiply;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod operand;
 mod portable;
+mod rows;
 mod vector;
 
+pub(crate) use attention::{Exponentiate, Head, HeadBuffer};
 pub(crate) use element::Element;
 pub(crate) use isa::{Isa, Kernel};
+pub(crate) use matrix::{Matrix, Storage};
+pub(crate) use multiply::{Finish, TILE_ROWS};
+pub(crate) use operand::{Affine, NORM_EPSILON, Operand, OperandBuffer, at_least};
+pub(crate) use rows::{Rows, RowsMut};
 pub(crate) use vector::{LANES, Vector};
 
+#[cfg(test)]
+mod matrix_tests;
 #[cfg(test)]
 mod tests;

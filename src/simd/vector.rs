@@ -2,6 +2,8 @@
 
 use half::{bf16, f16};
 
+use super::int8::{self, Block, WeightBlock};
+
 /// The width of a [`Vector`]. Narrower instruction sets use several registers for one.
 pub(crate) const LANES: usize = 16;
 
@@ -54,6 +56,12 @@ pub(crate) trait Vector: Copy {
     /// Adds each lane's product with four activations. Exact within the bounds that `int8` keeps.
     fn int_dot(sums: Self::Int, weights: Self::Int, activations: [i8; 4]) -> Self::Int;
     fn int_finish(sums: Self::Int) -> Self;
+
+    /// [`int8::block_sums`], unless the instruction set has a faster way.
+    #[inline(always)]
+    fn int_block<const R: usize, const P: usize>(rows: &[Block; R], panels: [&WeightBlock; P]) -> [[Self::Int; P]; R] {
+        int8::block_sums::<Self, R, P>(rows, panels)
+    }
 
     #[inline(always)]
     fn store(self, target: &mut [f32; LANES]) {

@@ -1,0 +1,165 @@
+//! Weights laid out for multiplying: panels of sixteen outputs, each read front to back.
+
+use std::marker::PhantomData;
+
+use half::f16;
+
+use super::int8::{self, BLOCK, QUADS};
+use super::{Element, Isa, Kernel, LANES, Rows, Vector};
+
+/// How a [`Matrix`] keeps its values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Storage {
+    F32,
+    /// `f16` if that changes no value, else `f32`.
+    Lossless,
+    F16,
+    /// Bytes. The other operand is quantised too.
+    Int8,
+}
+
+impl Storage {
+    /// Whether a copy of `values` at this precision may be kept as `f16`.
+    pub(crate) fn narrows(self, isa: Isa, values: Rows) -> bool {
+        match self {
+            Self::F32 => false,
+            Self::Lossless => isa.run(FitsF16(values)),
+            Self::F16 | Self::Int8 => true,
+        }
+    }
+}
+
+/// A buffer that starts on a cache line.
+pub(super) struct Aligned<T> {
+    values: Vec<T>,
+    start: usize,
+    len: usize,
+}
+
+impl<T: Copy + Default> Aligned<T> {
+    fn zeros(len: usize) -> Self {
+        let slack = 64 / size_of::<T>();
+        let values = vec![T::default(); len + slack];
+        Self { start: values.as_ptr().align_offset(64).min(slack), values, len }
+    }
+
+    #[inline(always)]
+    pub(super) fn get(&self) -> &[T] {
+        &self.values[self.start..][..self.len]
+    }
+
+    fn get_mut(&mut self) -> &mut [T] {
+        &mut self.values[self.start..][..self.len]
+    }
+}
+
+pub(super) enum Panels {
+    F32(Aligned<f32>),
+    F16(Aligned<f16>),
+    Int8(Aligned<u8>),
+}
+
+/// A packed `[outputs, depth]` matrix with a bias. Outputs are padded to whole panels with zero weights.
+pub(crate) struct Matrix {
+    pub(super) panels: Panels,
+    pub(super) depth: usize,
+    pub(super) scales: Vec<[f32; LANES]>,
+    pub(super) biases: Vec<[f32; LANES]>,
+}
+
+impl Matrix {
+    /// Packs one output from each of `weights`' rows. Outputs past the end of `bias` get `other_bias`.
+    pub(crate) fn pack(isa: Isa, storage: Storage, weights: Rows, bias: &[f32], other_bias: f32) -> Self {
+        let panel_count = weights.count().div_ceil(LANES);
+        let mut biases = vec![[other_bias; LANES]; panel_count];
+        biases.as_flattened_mut()[..bias.len()].copy_from_slice(bias);
+        let mut scales = vec![[1.0; LANES]; panel_count];
+        let panels = match storage {
+            Storage::Int8 => Panels::Int8(isa.run(PackBytes { weights, scales: &mut scales })),
+            _ if storage.narrows(isa, weights) => Panels::F16(isa.run(PackFloats(weights, PhantomData))),
+            _ => Panels::F32(isa.run(PackFloats(weights, PhantomData))),
+        };
+        Self { panels, depth: weights.width(), scales, biases }
+    }
+
+    /// The number of outputs, padding included.
+    pub(crate) fn outputs(&self) -> usize {
+        self.biases.len() * LANES
+    }
+
+    pub(crate) fn is_int8(&self) -> bool {
+        matches!(self.panels, Panels::Int8(_))
+    }
+}
+
+struct FitsF16<'a>(Rows<'a>);
+
+impl Kernel for FitsF16<'_> {
+ type Output = bool;
+
+ #[inline(always)]
+ fn run<V: Vector>(self) -> bool {
+ let Self(weights) = self;
+    let mut worst = V::splat(0.0);
+    for index in 0..weights.count() {
+        for values in weights.row(index).chunks(LANES) {
+            let wide = V::load_or(values, 0.0);
+            worst = V::load_f16(&wide.to_f16()).sub(wide).abs().max(worst);
+        }
+    }
+    worst.max_lane() == 0.0
+}
+}
+
+struct PackFloats<'a, T>(Rows<'a>, PhantomData<T>);
+
+impl<T: Element> Kernel for PackFloats<'_, T> {
+ type Output = Aligned<T>;
+
+ #[inline(always)]
+ fn run<V: Vector>(self) -> Aligned<T> {
+ let Self(weights, _) = self;
+    let depth = weights.width();
+    let mut packed = Aligned::<T>::zeros(weights.count().next_multiple_of(LANES) * depth);
+    for (index, panel) in packed.get_mut().as_chunks_mut::<LANES>().0.chunks_mut(depth).enumerate() {
+        let rows = weights.rows(index * LANES..weights.count().min((index + 1) * LANES));
+        for (piece, lines) in panel.chunks_mut(LANES).enumerate() {
+            let mut square = [[0.0; LANES]; LANES];
+            for lane in 0..rows.count() {
+                for (line, &value) in square.iter_mut().zip(&rows.row(lane)[piece * LANES..]) {
+                    line[lane] = value;
+                }
+            }
+            for (line, values) in lines.iter_mut().zip(&square) {
+                T::store(V::load(values), line);
+            }
+        }
+    }
+    packed
+}
+}
+
+struct PackBytes<'a> { weights: Rows<'a>, scales: &'a mut [[f32; LANES]] }
+
+impl Kernel for PackBytes<'_> {
+ type Output = Aligned<u8>;
+
+ #[inline(always)]
+ fn run<V: Vector>(self) -> Aligned<u8> {
+ let Self { weights, scales } = self;
+    let depth = weights.width().div_ceil(BLOCK);
+    let mut packed = Aligned::zeros(scales.len() * LANES * depth * BLOCK);
+    let blocks = packed.get_mut().as_chunks_mut().0.as_chunks_mut::<QUADS>().0;
+    for (index, scale) in scales.as_flattened_mut().iter_mut().enumerate() {
+        let panel = &mut blocks[index / LANES * depth..][..depth];
+        let is_padding = index >= weights.count();
+        *scale = if is_padding {
+            0.0
+        } else {
+            int8::quantize_weights::<V>(weights.row(index), panel, index % LANES)
+        };
+    }
+    packed
+}
+}
+

@@ -1,0 +1,134 @@
+use half::f16;
+
+use super::tests::{noise, plain_gelu};
+use super::*;
+
+/// Each storage, with its largest error as a share of the largest value.
+const STORAGES: [(Storage, f64); 4] =
+    [(Storage::F32, 1e-5), (Storage::Lossless, 1e-5), (Storage::F16, 2e-3), (Storage::Int8, 4e-2)];
+
+fn dot(left: &[f32], right: &[f32]) -> f64 {
+    left.iter().zip(right).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum()
+}
+
+fn assert_close(found: &[f32], expected: &[f64], share: f64, context: impl std::fmt::Debug) {
+    let limit = share * expected.iter().fold(1.0, |largest, value| value.abs().max(largest));
+    assert_eq!(found.len(), expected.len());
+    for (&found, expected) in found.iter().zip(expected) {
+        assert!((f64::from(found) - expected).abs() <= limit, "{context:?}: {found} for {expected}");
+    }
+}
+
+/// The product, without the padding columns. The output starts out as ones.
+fn product(isa: Isa, matrix: &Matrix, input: Rows, outputs: usize, finish: Finish) -> Vec<f32> {
+    let mut padded = vec![1.0; input.count() * matrix.outputs()];
+    let mut buffer = OperandBuffer::default();
+    let input = buffer.prepare(isa, input, None, matrix.is_int8());
+    matrix.multiply(isa, input, &mut RowsMut::dense(&mut padded, matrix.outputs()), finish);
+    padded.chunks(matrix.outputs()).flat_map(|row| &row[..outputs]).copied().collect()
+}
+
+#[test]
+fn products_match_plain_sums_past_every_tile_boundary() {
+    let shapes = (1..=14).flat_map(|rows| [(rows, 7 * rows, 5 * rows + 2), (rows, 97 - rows, 26 + rows)]);
+    for (seed, (rows, outputs, depth)) in shapes.enumerate() {
+        let seed = seed as u64;
+        let (values, bias) = (noise(seed, rows * (depth + 3), 1.0), noise(seed + 100, outputs, 1.0));
+        let input = Rows::new(&values, rows, depth, depth + 3);
+        let weights = noise(seed + 200, outputs * depth, 1.0);
+        let weights = Rows::dense(&weights, depth);
+        for finish in [Finish::Store, Finish::Gelu, Finish::Add] {
+            let plain = |index: usize| {
+                let sum = dot(input.row(index / outputs), weights.row(index % outputs))
+                    + f64::from(bias[index % outputs]);
+                match finish {
+                    Finish::Store => sum,
+                    Finish::Gelu => plain_gelu(sum),
+                    Finish::Add => sum + 1.0,
+                }
+            };
+            let expected: Vec<f64> = (0..rows * outputs).map(plain).collect();
+            for isa in Isa::available() {
+                for (storage, share) in STORAGES {
+                    let matrix = Matrix::pack(isa, storage, weights, &bias, 0.0);
+                    let found = product(isa, &matrix, input, outputs, finish);
+                    assert_close(&found, &expected, share, (isa, storage, finish, rows, outputs, depth));
+                    let alone = product(isa, &matrix, input.rows(0..1), outputs, finish);
+                    assert_eq!(alone, found[..outputs], "a row depends on its neighbours");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn byte_sums_do_not_overflow_when_rows_are_parallel() {
+    // A row times itself, or its negative, reaches the Cauchy-Schwarz bound.
+    let mut rows = Vec::new();
+    for ones in 1..=32 {
+        rows.extend((0..32).map(|i| f32::from(i < ones)));
+        rows.extend((0..32).map(|i| -f32::from(i % 16 * 2 + i / 16 < ones)));
+        rows.extend(noise(ones, 32, 1.0));
+    }
+    let rows = Rows::dense(&rows, 32);
+    let count = rows.count();
+    let expected: Vec<f64> =
+        (0..count * count).map(|i| dot(rows.row(i / count), rows.row(i % count))).collect();
+    for isa in Isa::available() {
+        let matrix = Matrix::pack(isa, Storage::Int8, rows, &[], 0.0);
+        assert_close(&product(isa, &matrix, rows, count, Finish::Store), &expected, 0.02, isa);
+    }
+}
+
+#[test]
+fn lossless_storage_narrows_only_when_nothing_changes() {
+    let mut weights: Vec<f32> = noise(1, 40 * 21, 1.0).iter().map(|&w| f16::from_f32(w).to_f32()).collect();
+    let is_narrow = |weights: &[f32]| {
+        let matrix = Matrix::pack(Isa::selected(), Storage::Lossless, Rows::dense(weights, 21), &[], 0.0);
+        matches!(matrix.panels, matrix::Panels::F16(_))
+    };
+    assert!(is_narrow(&weights));
+    for other in [0.1, 1e6, 1e-9] {
+        weights[40 * 21 - 1] = other;
+        assert!(!is_narrow(&weights), "{other}");
+    }
+}
+
+#[test]
+fn normalisation_matches_its_formula() {
+    let (row, gain, shift) = (noise(1, 48, 3.0), noise(2, 48, 2.0), noise(3, 48, 1.0));
+    let mean = dot(&row, &[1.0; 48]) / 48.0;
+    let deviation = (dot(&row, &row) / 48.0 - mean * mean + f64::from(NORM_EPSILON)).sqrt();
+    let plain = |i: usize| (f64::from(row[i]) - mean) / deviation * f64::from(gain[i]) + f64::from(shift[i]);
+    for isa in Isa::available() {
+        let mut buffer = OperandBuffer::default();
+        let found =
+            buffer.prepare(isa, Rows::dense(&row, 48), Some(Affine { gain: &gain, shift: &shift }), false);
+        assert_close(found.floats().row(0), &(0..48).map(plain).collect::<Vec<_>>(), 1e-6, isa);
+    }
+}
+
+#[test]
+fn attention_matches_a_plain_softmax() {
+    for (count, positions, width) in [(1, 1, 16), (2, 15, 32), (7, 33, 64), (13, 130, 48)] {
+        let [queries, keys, values] =
+            [(1, count), (2, positions), (3, positions)].map(|(seed, rows)| noise(seed, rows * width, 1.5));
+        let [queries, keys, values] = [&queries, &keys, &values].map(|all| Rows::dense(all, width));
+        let bias = noise(4, positions, 2.0);
+        let plain = |index: usize| {
+            let score =
+                |p| dot(queries.row(index / width), keys.row(p)) / (width as f64).sqrt() + f64::from(bias[p]);
+            let total: f64 = (0..positions).map(|p| score(p).exp()).sum();
+            (0..positions).map(|p| score(p).exp() / total * f64::from(values.row(p)[index % width])).sum()
+        };
+        let expected: Vec<f64> = (0..count * width).map(plain).collect();
+        for isa in Isa::available() {
+            for (storage, share) in STORAGES {
+                let (mut buffer, mut found) = (HeadBuffer::default(), vec![f32::NAN; count * width]);
+                let head = Head::pack(isa, storage, [keys, values], &bias, &mut buffer);
+                head.attend(isa, queries, RowsMut::dense(&mut found, width), &mut buffer);
+                assert_close(&found, &expected, share, (isa, storage, count, positions));
+            }
+        }
+    }
+}

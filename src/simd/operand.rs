@@ -1,0 +1,120 @@
+//! The rows that a [`Matrix`](super::Matrix) multiplies, normalised and quantised on the way in.
+
+use super::int8::{self, BLOCK, Block};
+use super::{Isa, Kernel, LANES, Rows, TILE_ROWS, Vector};
+
+/// The variance that layer normalisation adds before it divides.
+pub(crate) const NORM_EPSILON: f32 = 1e-5;
+
+/// The learned part of a layer normalisation. Its length is a multiple of [`LANES`].
+#[derive(Clone, Copy)]
+pub(crate) struct Affine<'a> {
+    pub(crate) gain: &'a [f32],
+    pub(crate) shift: &'a [f32],
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Operand<'a> {
+    pub(super) floats: Rows<'a>,
+    /// Bands of up to [`TILE_ROWS`] rows, with each band's rows interleaved block by block.
+    pub(super) blocks: &'a [Block],
+}
+
+impl<'a> Operand<'a> {
+    /// The rows after normalisation, unquantised.
+    pub(crate) fn floats(&self) -> Rows<'a> {
+        self.floats
+    }
+}
+
+/// Room for an [`Operand`], reused from one to the next.
+#[derive(Default)]
+pub(crate) struct OperandBuffer {
+    normalized: Vec<f32>,
+    blocks: Vec<Block>,
+}
+
+impl OperandBuffer {
+    pub(crate) fn prepare<'a>(
+        &'a mut self,
+        isa: Isa,
+        rows: Rows<'a>,
+        norm: Option<Affine>,
+        int8: bool,
+    ) -> Operand<'a> {
+        let mut floats = rows;
+        if let Some(affine) = norm {
+            let target = at_least(&mut self.normalized, rows.count() * rows.width());
+            isa.run(Normalize { rows, affine, target });
+            floats = Rows::dense(target, rows.width());
+        }
+        let blocks =
+            at_least(&mut self.blocks, usize::from(int8) * rows.count() * rows.width().div_ceil(BLOCK));
+        if int8 {
+            isa.run(Quantize { rows: floats, blocks });
+        }
+        Operand { floats, blocks }
+    }
+}
+
+/// The first `len` values of a scratch buffer, which grows but is never cleared.
+pub(crate) fn at_least<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
+    if buffer.len() < len {
+        buffer.resize(len, T::default());
+    }
+    &mut buffer[..len]
+}
+
+struct Normalize<'a> {
+    rows: Rows<'a>,
+    affine: Affine<'a>,
+    target: &'a mut [f32],
+}
+
+impl Kernel for Normalize<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        let width = self.rows.width();
+        let (gains, shifts) = (self.affine.gain.as_chunks().0, self.affine.shift.as_chunks().0);
+        for (index, target) in self.target.chunks_mut(width).enumerate() {
+            let row = self.rows.row(index).as_chunks::<LANES>().0;
+            let (mut total, mut squares) = (V::splat(0.0), V::splat(0.0));
+            for values in row {
+                total = total.add(V::load(values));
+            }
+            let mean = V::splat(total.sum() / width as f32);
+            for values in row {
+                let centred = V::load(values).sub(mean);
+                squares = centred.mul_add(centred, squares);
+            }
+            let inverse = V::splat(1.0 / (squares.sum() / width as f32 + NORM_EPSILON).sqrt());
+            for (((values, gain), shift), target) in
+                row.iter().zip(gains).zip(shifts).zip(target.as_chunks_mut().0)
+            {
+                V::load(values).sub(mean).mul(inverse).mul_add(V::load(gain), V::load(shift)).store(target);
+            }
+        }
+    }
+}
+
+struct Quantize<'a> {
+    rows: Rows<'a>,
+    blocks: &'a mut [Block],
+}
+
+impl Kernel for Quantize<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        let depth = self.rows.width().div_ceil(BLOCK);
+        for (index, band) in self.blocks.chunks_mut(TILE_ROWS * depth).enumerate() {
+            let count = band.len() / depth;
+            for row in 0..count {
+                int8::quantize_activations::<V>(self.rows.row(index * TILE_ROWS + row), &mut band[row..], count);
+            }
+        }
+    }
+}
