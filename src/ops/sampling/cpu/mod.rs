@@ -1,0 +1,86 @@
+//! Sampling on the CPU.
+//!
+//! One vector pass over a row bounds each block of it from above. Biases and bans are then applied only to
+//! the blocks that matter, one at a time on the stack, so the row is never copied.
+
+mod blocks;
+mod choose;
+mod kernels;
+mod rank;
+
+use rayon::prelude::*;
+
+use self::blocks::Blocks;
+use self::choose::Scratch;
+use super::SamplerConfig;
+use super::plan::{Job, NO_TOKEN, Outcome, Plan, Strides};
+use crate::simd::{Element, Isa};
+
+/// With fewer logits than this for each thread, the hand-off costs more than it saves.
+const LOGITS_PER_THREAD: usize = 1 << 17;
+
+pub(in crate::ops::sampling) struct Workspace {
+    pub isa: Isa,
+    pub history: Vec<u32>,
+    /// One for each thread that a call has used.
+    workers: Vec<Worker>,
+}
+
+struct Worker {
+    bounds: Vec<f32>,
+    scratch: Scratch,
+}
+
+impl Workspace {
+    pub fn new(config: &SamplerConfig) -> Self {
+        let history = vec![0; config.slots * config.max_length];
+        Self { isa: Isa::selected(), history, workers: vec![Worker::new(config.vocab)] }
+    }
+
+    pub fn bytes(config: &SamplerConfig) -> usize {
+        let worker = blocks::most(config.vocab) * size_of::<f32>() + Scratch::bytes(config.vocab);
+        let history = config.slots * config.max_length * size_of::<u32>();
+        history + threads(config.slots * config.max_steps, config.vocab) * worker
+    }
+
+    pub fn run<T: Element>(&mut self, logits: &[T], strides: Strides, plan: &Plan) -> Vec<Outcome> {
+        let mut outcomes = vec![[NO_TOKEN, 0]; plan.jobs.len() * plan.width];
+        let isa = self.isa;
+        let work = |jobs: &[Job], outcomes: &mut [Outcome], worker: &mut Worker| {
+            for (job, outcomes) in jobs.iter().zip(outcomes.chunks_mut(plan.width)) {
+                let row = &logits[strides.start(job)..];
+                let blocks = Blocks::new(isa, row, strides.column, plan, &job.edits, &mut worker.bounds);
+                worker.scratch.choose(blocks, job.choice, outcomes);
+            }
+        };
+        match threads(plan.jobs.len(), plan.vocab) {
+            1 => work(&plan.jobs, &mut outcomes, &mut self.workers[0]),
+            threads => {
+                self.workers.resize_with(threads.max(self.workers.len()), || Worker::new(plan.vocab));
+                let share = plan.jobs.len().div_ceil(threads);
+                (plan.jobs.par_chunks(share), outcomes.par_chunks_mut(share * plan.width), &mut self.workers)
+                    .into_par_iter()
+                    .for_each(|(jobs, outcomes, worker)| work(jobs, outcomes, worker));
+            }
+        }
+        for (job, &[id, _]) in plan.jobs.iter().zip(&outcomes) {
+            if let Some(record) = job.record.filter(|record| id != NO_TOKEN && record.end_id != Some(id)) {
+                self.history[record.index] = id;
+            }
+        }
+        outcomes
+    }
+}
+
+impl Worker {
+    fn new(vocab: usize) -> Self {
+        Self { bounds: Vec::with_capacity(blocks::most(vocab)), scratch: Scratch::new(vocab) }
+    }
+}
+
+fn threads(jobs: usize, vocab: usize) -> usize {
+    match jobs.min(jobs.saturating_mul(vocab) / LOGITS_PER_THREAD) {
+        0 | 1 => 1,
+        useful => useful.min(rayon::current_num_threads()),
+    }
+}
