@@ -9,6 +9,8 @@ mod philox;
 mod plan;
 mod request;
 mod sampler;
+#[cfg(test)]
+mod tests;
 
 pub use bias::LogitBias;
 pub use request::{Candidate, LogProbs, Progress, Row, Sampled, SamplingParams, Status};

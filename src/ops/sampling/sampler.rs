@@ -82,7 +82,7 @@ pub struct Sampler {
     /// Counts the calls, so that a slot that comes twice in one is noticed.
     calls: u64,
     plan: Plan,
-    workspace: Workspace,
+    pub(super) workspace: Workspace,
 }
 
 #[derive(Clone)]
@@ -162,6 +162,11 @@ impl Sampler {
             lists[job.row * steps + job.step] = outcomes.iter().copied().map_while(candidate).collect();
         }
         Ok(lists)
+    }
+
+    /// The device that the logits must be on.
+    pub fn device(&self) -> &Device {
+        &self.device
     }
 
     /// The length, total log-probability and status of the request in `slot`.

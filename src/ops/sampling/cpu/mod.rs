@@ -22,7 +22,7 @@ const LOGITS_PER_THREAD: usize = 1 << 17;
 pub(in crate::ops::sampling) struct Workspace {
     pub isa: Isa,
     pub history: Vec<u32>,
-    /// One for each thread that a call has used.
+    /// One for each thread that a full batch can use.
     workers: Vec<Worker>,
 }
 
@@ -34,7 +34,12 @@ struct Worker {
 impl Workspace {
     pub fn new(config: &SamplerConfig) -> Self {
         let history = vec![0; config.slots * config.max_length];
-        Self { isa: Isa::selected(), history, workers: vec![Worker::new(config.vocab)] }
+        let threads = threads(config.slots * config.max_steps, config.vocab);
+        Self {
+            isa: Isa::selected(),
+            history,
+            workers: (0..threads).map(|_| Worker::new(config.vocab)).collect(),
+        }
     }
 
     pub fn bytes(config: &SamplerConfig) -> usize {
@@ -56,6 +61,7 @@ impl Workspace {
         match threads(plan.jobs.len(), plan.vocab) {
             1 => work(&plan.jobs, &mut outcomes, &mut self.workers[0]),
             threads => {
+                // The call may come from a larger pool than the sampler was made in.
                 self.workers.resize_with(threads.max(self.workers.len()), || Worker::new(plan.vocab));
                 let share = plan.jobs.len().div_ceil(threads);
                 (plan.jobs.par_chunks(share), outcomes.par_chunks_mut(share * plan.width), &mut self.workers)
