@@ -1,0 +1,186 @@
+//! Which files make a checkpoint, wherever they come from, and what to say when one is missing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::HubError;
+use super::name::stays_inside;
+
+pub(super) const CONFIG: &str = "config.json";
+pub(super) const GENERATION_CONFIG: &str = "generation_config.json";
+pub(super) const TOKENIZER: &str = "tokenizer.json";
+pub(super) const WEIGHTS: &str = "model.safetensors";
+pub(super) const INDEX: &str = "model.safetensors.index.json";
+
+/// The limit for a config or an index. The index of large-v3 is about a hundredth of it.
+const MAX_JSON_BYTES: u64 = 16 << 20;
+const USE_THE_ORIGINAL: &str =
+    "use the Hugging Face checkpoint that it was made from, such as openai/whisper-base";
+
+/// The local files of a checkpoint.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ModelFiles {
+    pub config: PathBuf,
+    pub generation_config: Option<PathBuf>,
+    pub tokenizer: PathBuf,
+    /// One file, or the shards in the order of their names.
+    pub weights: Vec<PathBuf>,
+}
+
+/// A place that holds a model's files.
+pub(super) trait Source {
+    /// A local path to the file, or `None` if the model has no such file.
+    fn file(&mut self, name: &str) -> Result<Option<PathBuf>, HubError>;
+    /// The names of its files, as far as they can be had. They only improve error messages.
+    fn names(&mut self) -> Vec<String>;
+}
+
+pub(super) struct Folder<'a>(pub &'a Path);
+
+impl Source for Folder<'_> {
+    fn file(&mut self, name: &str) -> Result<Option<PathBuf>, HubError> {
+        let path = self.0.join(name);
+        match fs::metadata(&path) {
+            Ok(metadata) => Ok(metadata.is_file().then_some(path)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(HubError::reading(&path)(error)),
+        }
+    }
+
+    fn names(&mut self) -> Vec<String> {
+        let entries = fs::read_dir(self.0).into_iter().flatten().flatten();
+        entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
+    }
+}
+
+/// Collects a checkpoint's files, the small ones first, so that no weights are downloaded in vain.
+pub(super) fn gather(model: &str, source: &mut impl Source) -> Result<ModelFiles, HubError> {
+    let explain = |source: &mut dyn Source, problem: &str| {
+        other_format(model, &source.names()).unwrap_or_else(|| HubError::unusable(model, problem))
+    };
+    let Some(config) = source.file(CONFIG)? else {
+        return Err(explain(
+            source,
+            "has no config.json: give a Whisper checkpoint as transformers saves it",
+        ));
+    };
+    check_config(model, &config)?;
+    let Some(tokenizer) = source.file(TOKENIZER)? else {
+        let problem = "has no tokenizer.json: in a folder with its other files, add the one from the model that it \
+                       was tuned from, or write one with WhisperTokenizerFast's save_pretrained()";
+        return Err(explain(source, problem));
+    };
+    let generation_config = source.file(GENERATION_CONFIG)?;
+    let weights = if let Some(weights) = source.file(WEIGHTS)? {
+        vec![weights]
+    } else if let Some(index) = source.file(INDEX)? {
+        shards(model, &index, source)?
+    } else {
+        let problem = "has no model.safetensors or model.safetensors.index.json: weights must be in safetensors, \
+                       as save_pretrained() in transformers writes them";
+        return Err(explain(source, problem));
+    };
+    for path in &weights {
+        const POINTER: &[u8] = b"version https://git-lfs";
+        if read_start(path, POINTER.len() as u64)? == POINTER {
+            return Err(HubError::unusable(
+                model,
+                "has Git LFS pointers for weights: run `git lfs pull` in it",
+            ));
+        }
+    }
+    Ok(ModelFiles { config, generation_config, tokenizer, weights })
+}
+
+/// Recognises the files of other Whisper runtimes, where there are none of ours.
+pub(super) fn other_format(model: &str, names: &[String]) -> Option<HubError> {
+    if names.iter().any(|name| name == WEIGHTS || name == INDEX) {
+        return None;
+    }
+    let has = |prefix, suffix| names.iter().any(|name| name.starts_with(prefix) && name.ends_with(suffix));
+    let format = if has("pytorch_model", ".bin") {
+        let problem = "has its weights only as pytorch_model.bin: convert them to safetensors in Python with \
+                       WhisperForConditionalGeneration.from_pretrained(MODEL).save_pretrained(FOLDER)";
+        return Some(HubError::unusable(model, problem));
+    } else if has("model.bin", "") {
+        CTRANSLATE2
+    } else if has("ggml", ".bin") || has("", ".gguf") {
+        "whisper.cpp's ggml format"
+    } else if has("", ".pt") {
+        "openai-whisper's .pt format"
+    } else {
+        return None;
+    };
+    Some(in_format(model, format))
+}
+
+const CTRANSLATE2: &str = "faster-whisper's CTranslate2 format";
+
+fn in_format(model: &str, format: &str) -> HubError {
+    HubError::unusable(model, format!("is in {format}: {USE_THE_ORIGINAL}"))
+}
+
+fn check_config(model: &str, path: &Path) -> Result<(), HubError> {
+    let config: serde_json::Map<_, _> = read_json(model, CONFIG, path)?;
+    let found = match config.get("model_type") {
+        Some(kind) if kind == "whisper" => return Ok(()),
+        Some(kind) => format!("has the model_type {:.60}", kind.to_string()),
+        None if config.contains_key("num_mel_bins") => return Ok(()),
+        None if config.contains_key("suppress_ids") => return Err(in_format(model, CTRANSLATE2)),
+        None => "has no model_type".into(),
+    };
+    let advice = "choose a Whisper checkpoint, such as openai/whisper-base";
+    Err(HubError::unusable(model, format!("is not Whisper, as its {CONFIG} {found}: {advice}")))
+}
+
+fn shards(model: &str, index: &Path, source: &mut impl Source) -> Result<Vec<PathBuf>, HubError> {
+    #[derive(Deserialize)]
+    struct Index {
+        weight_map: BTreeMap<String, String>,
+    }
+    let bad_index = |what: String| {
+        HubError::unusable(
+            model,
+            format!("has a {INDEX} that names {what}: copy or save the checkpoint again"),
+        )
+    };
+    let names: BTreeSet<_> = read_json::<Index>(model, INDEX, index)?.weight_map.into_values().collect();
+    if names.is_empty() {
+        return Err(bad_index("no shards".into()));
+    }
+    if let Some(name) = names.iter().find(|name| !stays_inside(name)) {
+        return Err(bad_index(format!("{name:?}, which is outside its folder")));
+    }
+    let shard =
+        |name: &String| source.file(name)?.ok_or_else(|| bad_index(format!("{name:?}, which is missing")));
+    names.iter().map(shard).collect()
+}
+
+fn read_start(path: &Path, limit: u64) -> Result<Vec<u8>, HubError> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limit).read_to_end(&mut bytes))
+        .map_err(HubError::reading(path))?;
+    Ok(bytes)
+}
+
+fn read_json<T: DeserializeOwned>(model: &str, name: &str, path: &Path) -> Result<T, HubError> {
+    let bytes = read_start(path, MAX_JSON_BYTES + 1)?;
+    let parsed = if bytes.len() as u64 > MAX_JSON_BYTES {
+        Err(format!("it is over the limit of {} MiB", MAX_JSON_BYTES >> 20))
+    } else {
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+        serde_json::from_slice(json).map_err(|error| error.to_string())
+    };
+    parsed.map_err(|cause| {
+        HubError::unusable(
+            model,
+            format!("has a damaged {name} ({cause:.200}): replace {path:?} with valid UTF-8 JSON"),
+        )
+    })
+}
