@@ -1,0 +1,120 @@
+//! Decodes packets with symphonia's codecs or Opus, and names the codecs that neither covers.
+
+use symphonia::core::codecs::audio::well_known::*;
+use symphonia::core::codecs::audio::{AudioCodecId, AudioCodecParameters, AudioDecoder};
+use symphonia::core::packet::Packet;
+
+use super::input::big_endian;
+use super::opus::Opus;
+use super::{Block, Fault, contained};
+use crate::audio::check_limits;
+
+/// Decoders allocate for the longest packet that the header claims. Real ones are far shorter than this.
+const MAX_PACKET_FRAMES: u64 = 1 << 18;
+
+pub(super) enum Codec {
+    Opus(Box<Opus>),
+    Symphonia(Box<dyn AudioDecoder>),
+}
+
+impl Codec {
+    pub fn new(params: &AudioCodecParameters) -> Result<Self, Fault> {
+        if params.codec == CODEC_ID_OPUS {
+            let header = params.extra_data.as_deref().unwrap_or_default();
+            return Ok(Self::Opus(Box::new(Opus::new(header)?)));
+        }
+        let codecs = symphonia::default::get_codecs();
+        if codecs.get_audio_decoder(params.codec).is_none() {
+            return Err(Fault::Unsupported(codec_name(params.codec)));
+        }
+        let params = checked(params.clone())?;
+        contained(|| Ok(Self::Symphonia(codecs.make_audio_decoder(&params, &Default::default())?)))
+    }
+
+    /// The seconds at the start that the codec's own header says to drop.
+    pub fn delay(&self) -> f64 {
+        match self {
+            Self::Opus(opus) => opus.delay,
+            Self::Symphonia(_) => 0.0,
+        }
+    }
+
+    /// Overwrites `block` with the packet's samples, or returns false if the packet is damaged.
+    pub fn decode(&mut self, packet: &Packet, block: &mut Block) -> Result<bool, Fault> {
+        let outcome = contained(|| match self {
+            Self::Opus(opus) => Ok(opus.decode(packet, block)),
+            Self::Symphonia(decoder) => {
+                let Ok(decoded) = decoder.decode(packet) else { return Ok(false) };
+                block.rate = decoded.spec().rate();
+                decoded.copy_to_vecs_planar(&mut block.planes);
+                Ok(true)
+            }
+        });
+        match (outcome, self) {
+            (Ok(true), _) => return check_limits(block.rate, block.planes.len()).map(|()| true),
+            (Ok(false), _) => {}
+            (Err(_), Self::Opus(opus)) => opus.reset(),
+            (Err(_), Self::Symphonia(decoder)) => decoder.reset(),
+        }
+        block.planes.clear();
+        Ok(false)
+    }
+}
+
+/// Refuses what is past a limit before a decoder allocates for it.
+fn checked(mut params: AudioCodecParameters) -> Result<AudioCodecParameters, Fault> {
+    let config = params.extra_data.as_deref().unwrap_or_default();
+    if params.codec == CODEC_ID_AAC
+        && let Some(variant) = unsupported_aac(config)
+    {
+        return Err(Fault::Unsupported(variant.into()));
+    }
+    // MP4 has no room for a high rate, and may give zero. The codec's own is checked with each packet.
+    let rate = params.sample_rate.filter(|&rate| rate > 0 || config.is_empty());
+    check_limits(rate.unwrap_or(48_000), params.channels.as_ref().map_or(1, |channels| channels.count()))?;
+    if params.max_frames_per_packet.is_some_and(|frames| frames > MAX_PACKET_FRAMES) {
+        return Err(Fault::Invalid(
+            "its header is damaged: it claims packets of an impossible length".into(),
+        ));
+    }
+    if matches!(params.codec, CODEC_ID_PCM_ALAW | CODEC_ID_PCM_MULAW) {
+        // Containers give the coded width, where the decoder expects the decoded one.
+        (params.bits_per_sample, params.bits_per_coded_sample) = (None, None);
+    }
+    Ok(params)
+}
+
+/// Names the kinds of AAC other than Low Complexity in mono or stereo, from an AudioSpecificConfig.
+fn unsupported_aac(config: &[u8]) -> Option<&'static str> {
+    let bits = big_endian(config, 0, 2)?;
+    let has_listed_rate = bits >> 7 & 15 != 15;
+    match (bits >> 11, bits >> 3 & 15) {
+        (2, channels) if has_listed_rate && !(1..=2).contains(&channels) => Some("multichannel AAC"),
+        (2, _) => None,
+        (5 | 29, _) => Some("HE-AAC"),
+        (23 | 31, _) => Some("low-delay AAC or xHE-AAC"),
+        _ => Some("AAC other than AAC-LC"),
+    }
+}
+
+fn codec_name(codec: AudioCodecId) -> String {
+    match codec {
+        CODEC_ID_AC3 => "AC-3",
+        CODEC_ID_EAC3 => "E-AC-3",
+        CODEC_ID_AC4 => "AC-4",
+        CODEC_ID_DCA => "DTS",
+        CODEC_ID_TRUEHD => "Dolby TrueHD",
+        CODEC_ID_WMA => "WMA",
+        CODEC_ID_SPEEX => "Speex",
+        CODEC_ID_MUSEPACK => "Musepack",
+        CODEC_ID_WAVPACK => "WavPack",
+        CODEC_ID_MONKEYS_AUDIO => "Monkey's Audio",
+        CODEC_ID_TTA => "True Audio",
+        CODEC_ID_ADPCM_G722 => "G.722",
+        CODEC_ID_ADPCM_G726 | CODEC_ID_ADPCM_G726LE => "G.726",
+        CODEC_ID_ATRAC1 | CODEC_ID_ATRAC3 | CODEC_ID_ATRAC3PLUS | CODEC_ID_ATRAC9 => "ATRAC",
+        CODEC_ID_RA10 | CODEC_ID_RA20 | CODEC_ID_SIPR | CODEC_ID_COOK | CODEC_ID_RALF => "RealAudio",
+        _ => return format!("codec {codec}"),
+    }
+    .into()
+}

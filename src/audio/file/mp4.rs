@@ -1,0 +1,123 @@
+//! What symphonia does not report about an MP4 track: its edit list, and the name of a codec it does not know.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+
+use super::Fault;
+use super::input::big_endian;
+
+/// More boxes than this side by side, before the one that is wanted, are damage.
+const MAX_BOXES: usize = 10_000;
+
+pub(super) struct SoundTrack {
+    pub id: u32,
+    pub codec_name: String,
+    /// Seconds to add to its packet times.
+    pub shift: f64,
+}
+
+/// Lists the sound tracks, and leaves `file` at its start.
+pub(super) fn sound_tracks(file: &mut File) -> Result<Vec<SoundTrack>, Fault> {
+    let whole = 0..file.metadata()?.len();
+    let Some(movie) =
+        boxes(file, whole.clone(), b"moov").next().transpose()?.filter(|movie| movie.end <= whole.end)
+    else {
+        return Err(Fault::Invalid(
+            "its MP4 index is missing: the recording or the copy was not finished".into(),
+        ));
+    };
+    let movie_scale = after_dates(&read_box(file, &movie, &[b"mvhd"])?);
+    let mut tracks = Vec::new();
+    for track in boxes(file, movie, b"trak").collect::<io::Result<Vec<_>>>()? {
+        if read_box(file, &track, &[b"mdia", b"hdlr"])?.get(8..12) != Some(b"soun") {
+            continue;
+        }
+        let id = after_dates(&read_box(file, &track, &[b"tkhd"])?).unwrap_or(0) as u32;
+        let scale = after_dates(&read_box(file, &track, &[b"mdia", b"mdhd"])?);
+        let shift = shift(&read_box(file, &track, &[b"edts", b"elst"])?, movie_scale, scale).unwrap_or(0.0);
+        let description = read_box(file, &track, &[b"mdia", b"minf", b"stbl", b"stsd"])?;
+        tracks.push(SoundTrack {
+            id,
+            codec_name: codec_name(description.get(12..16).unwrap_or_default()),
+            shift,
+        });
+    }
+    file.rewind()?;
+    Ok(tracks)
+}
+
+/// An edit list may start with an empty edit, which delays the track, and then says where in it to begin.
+fn shift(edits: &[u8], movie_scale: Option<u64>, track_scale: Option<u64>) -> Option<f64> {
+    let width = if *edits.first()? == 1 { 8 } else { 4 };
+    let mut delay = 0.0;
+    for edit in edits.get(8..)?.chunks(2 * width + 4) {
+        let start = big_endian(edit, width, width)?;
+        if start >> (8 * width - 1) == 0 {
+            return Some(delay - start as f64 / track_scale? as f64);
+        }
+        delay += big_endian(edit, 0, width)? as f64 / movie_scale? as f64;
+    }
+    None
+}
+
+/// The field after the two dates in a header box: a time scale or a track's id, neither of which may be zero.
+fn after_dates(body: &[u8]) -> Option<u64> {
+    big_endian(body, if *body.first()? == 1 { 20 } else { 12 }, 4).filter(|&value| value > 0)
+}
+
+fn codec_name(code: &[u8]) -> String {
+    match code {
+        b"samr" | b"sawb" => "AMR".into(),
+        b"dtsc" | b"dtsh" | b"dtsl" | b"dtse" => "DTS".into(),
+        b"ima4" => "IMA ADPCM in QuickTime".into(),
+        b"enca" | b"drms" | b"aavd" => "encrypted audio".into(),
+        _ => format!("the MP4 codec \"{}\"", code.escape_ascii()),
+    }
+}
+
+/// The first bytes of the box at `path` under `parent`, or none if it is not there.
+fn read_box(file: &mut File, parent: &Range<u64>, path: &[&[u8; 4]]) -> io::Result<Vec<u8>> {
+    let mut body = parent.clone();
+    for name in path {
+        let Some(child) = boxes(file, body, name).next() else { return Ok(Vec::new()) };
+        body = child?;
+    }
+    read_range(file, body.start..body.end.min(body.start.saturating_add(128)))
+}
+
+/// The bodies of the boxes called `name` that start within `range`.
+fn boxes(
+    file: &mut File,
+    mut range: Range<u64>,
+    name: &[u8; 4],
+) -> impl Iterator<Item = io::Result<Range<u64>>> {
+    std::iter::from_fn(move || {
+        for _ in 0..MAX_BOXES {
+            let header = match read_range(file, range.start..range.end.min(range.start.saturating_add(16))) {
+                Ok(header) => header,
+                Err(error) => return Some(Err(error)),
+            };
+            let (header_size, size) = match big_endian(&header, 0, 4)? {
+                0 => (8, range.end - range.start),
+                1 => (16, big_endian(&header, 8, 8)?),
+                size => (8, size),
+            };
+            let body = range.start + header_size..range.start.checked_add(size.max(header_size))?;
+            range.start = body.end.min(range.end);
+            if header.get(4..8)? == name {
+                return Some(Ok(body));
+            }
+        }
+        None
+    })
+}
+
+fn read_range(file: &mut File, range: Range<u64>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if !range.is_empty() {
+        file.seek(SeekFrom::Start(range.start))?;
+        file.take(range.end - range.start).read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,75 @@
+//! Opus in any container, decoded straight to 16 kHz, which the codec can do by itself.
+
+use ropus::OpusMSDecoder;
+use symphonia::core::packet::Packet;
+
+use super::input::{big_endian, little_endian};
+use super::{Block, Fault};
+use crate::audio::{SAMPLE_RATE, check_limits};
+
+/// Opus counts time at this rate, whatever it is decoded to.
+const CLOCK_RATE: usize = 48_000;
+/// 120 ms.
+const MAX_PACKET_FRAMES: usize = SAMPLE_RATE * 120 / 1000;
+
+pub(super) struct Opus {
+    decoder: OpusMSDecoder,
+    channels: usize,
+    interleaved: Vec<i16>,
+    /// The pre-skip, in seconds.
+    pub delay: f64,
+}
+
+impl Opus {
+    /// `header` is an `OpusHead` (RFC 7845, section 5.1).
+    pub fn new(header: &[u8]) -> Result<Self, Fault> {
+        let damaged = || Fault::Invalid("its Opus header is damaged".into());
+        let (&[version, channels, .., family], table) =
+            header.get(8..).and_then(|fields| fields.split_first_chunk::<11>()).ok_or_else(damaged)?;
+        check_limits(SAMPLE_RATE as u32, channels.into())?;
+        // MP4's form of the header is version 0, and big-endian.
+        let field = |at| if version == 0 { big_endian(header, at, 2) } else { little_endian(header, at, 2) };
+        let (pre_skip, gain) = field(10).zip(field(16)).ok_or_else(damaged)?;
+        let (streams, coupled, mapping) = match (family, table) {
+            (0, _) if channels <= 2 => (1, channels - 1, &[0, 1][..]),
+            (3, _) => return Err(Fault::Unsupported("Opus with an ambisonic projection".into())),
+            (1.., [streams, coupled, mapping @ ..]) => (*streams, *coupled, mapping),
+            _ => return Err(damaged()),
+        };
+        let mapping = mapping.get(..channels.into()).ok_or_else(damaged)?;
+        let mut decoder =
+            OpusMSDecoder::new(SAMPLE_RATE as i32, channels.into(), streams.into(), coupled.into(), mapping)
+                .map_err(|_| damaged())?;
+        decoder.set_gain((gain as i16).into());
+        let channels = usize::from(channels);
+        let delay = pre_skip as f64 / CLOCK_RATE as f64;
+        Ok(Self { decoder, channels, interleaved: vec![0; MAX_PACKET_FRAMES * channels], delay })
+    }
+
+    /// Overwrites `block` with the packet's samples, or returns false if the packet is damaged.
+    pub fn decode(&mut self, packet: &Packet, block: &mut Block) -> bool {
+        let Ok(size @ 1..) = i32::try_from(packet.data.len()) else { return false };
+        let decoded = self.decoder.decode(
+            Some(&packet.data),
+            size,
+            &mut self.interleaved,
+            MAX_PACKET_FRAMES as i32,
+            false,
+        );
+        let Ok(frames) = decoded else { return false };
+        let frames =
+            (frames as usize).saturating_sub(packet.trim_end.get() as usize / (CLOCK_RATE / SAMPLE_RATE));
+        block.rate = SAMPLE_RATE as u32;
+        block.planes.resize(self.channels, Vec::new());
+        for (channel, plane) in block.planes.iter_mut().enumerate() {
+            let samples = self.interleaved[channel..].iter().step_by(self.channels).take(frames);
+            plane.clear();
+            plane.extend(samples.map(|&sample| f32::from(sample) / 32768.0));
+        }
+        true
+    }
+
+    pub fn reset(&mut self) {
+        self.decoder.reset();
+    }
+}

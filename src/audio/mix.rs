@@ -1,0 +1,87 @@
+//! Mixes channels to mono: their mean, unless that would cancel or bury the sound.
+
+use super::Block;
+
+/// A channel is inverted once its correlation with the loudest falls below this, until it is positive again.
+const OPPOSED: f32 = -0.7;
+/// A channel with less than this share of the loudest one's energy is not counted in the mean.
+const IDLE: f32 = 0.01;
+/// The share of a channel's energy that is remembered from one block to the next.
+const MEMORY: f32 = 0.8;
+/// Weights change over this many frames, to avoid a click.
+const FADE_FRAMES: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Mixer {
+    channels: Vec<Channel>,
+    mono: Vec<f32>,
+}
+
+#[derive(Clone)]
+struct Channel {
+    recent_energy: f32,
+    polarity: f32,
+    /// `None` before the first block.
+    weight: Option<f32>,
+}
+
+impl Mixer {
+    pub fn mix<'a>(&'a mut self, block: &'a Block) -> &'a [f32] {
+        if let [mono] = &block.planes[..] {
+            return mono;
+        }
+        if self.channels.len() != block.planes.len() {
+            self.channels =
+                vec![Channel { recent_energy: 0.0, polarity: 1.0, weight: None }; block.planes.len()];
+        }
+        self.observe(&block.planes);
+        let loudest = self.channels.iter().fold(0.0, |loudest, channel| channel.recent_energy.max(loudest));
+        let active = self.channels.iter().filter(|channel| channel.recent_energy >= IDLE * loudest).count();
+        self.mono.clear();
+        self.mono.resize(block.frames(), 0.0);
+        for (channel, plane) in self.channels.iter_mut().zip(&block.planes) {
+            // Dividing by at least two keeps stereo at exactly the mean.
+            let weight = channel.polarity / active.max(2) as f32;
+            self.mono.iter_mut().zip(plane).for_each(|(sum, sample)| *sum += weight * sample);
+            let change = channel.weight.replace(weight).map_or(0.0, |previous| previous - weight);
+            for (left, (sum, sample)) in (1..FADE_FRAMES).rev().zip(self.mono.iter_mut().zip(plane)) {
+                *sum += change * (left as f32 / FADE_FRAMES as f32) * sample;
+            }
+        }
+        &self.mono
+    }
+
+    fn observe(&mut self, planes: &[Vec<f32>]) {
+        let energies: Vec<f32> = planes.iter().map(|plane| dot(plane, plane)).collect();
+        let loudest = (0..planes.len()).max_by(|&a, &b| energies[a].total_cmp(&energies[b])).unwrap_or(0);
+        let reference_polarity = self.channels[loudest].polarity;
+        for ((channel, plane), &energy) in self.channels.iter_mut().zip(planes).zip(&energies) {
+            channel.recent_energy = MEMORY * channel.recent_energy + energy;
+            // Inverting a much quieter channel gains nothing, and a pause says little about the speech.
+            if energy <= 0.1 * energies[loudest] || energy < IDLE * channel.recent_energy {
+                continue;
+            }
+            let correlation = dot(plane, &planes[loudest]) / (energy.sqrt() * energies[loudest].sqrt());
+            if correlation < OPPOSED {
+                channel.polarity = -reference_polarity;
+            } else if correlation > 0.0 {
+                channel.polarity = reference_polarity;
+            }
+        }
+        // Only relative polarity matters, and this way channels that agree again are back at their mean.
+        if self.channels.iter().all(|channel| channel.polarity < 0.0) {
+            self.channels.iter_mut().for_each(|channel| channel.polarity = 1.0);
+        }
+    }
+}
+
+/// Leaves out the last few products, and sums in lanes so that it vectorises.
+fn dot(a: &[f32], b: &[f32]) -> f32 {
+    let mut sums = [0.0; 16];
+    for (a, b) in a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0) {
+        for lane in 0..16 {
+            sums[lane] += a[lane] * b[lane];
+        }
+    }
+    sums.iter().sum()
+}

@@ -1,0 +1,167 @@
+//! Any file, pipe or buffer of samples, as a stream of 16 kHz mono.
+//!
+//! A [`Source`] gives blocks at their own rate and channel count. About a second at a time, they are
+//! levelled, mixed and resampled, in that order, so that one bad sample never reaches a filter.
+
+mod error;
+#[cfg(feature = "audio")]
+mod file;
+mod level;
+mod mix;
+mod resample;
+mod stream;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+#[cfg(feature = "audio")]
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+pub use error::AudioError;
+use error::{Fault, Label, Warnings};
+pub(crate) use stream::AudioStream;
+
+/// The rate of every [`AudioStream`], in hertz.
+pub(crate) const SAMPLE_RATE: usize = 16_000;
+
+const SAMPLE_RATES: std::ops::RangeInclusive<u32> = 1_000..=768_000;
+const MAX_CHANNELS: usize = 64;
+
+/// A recording to read: samples in memory, a file or a byte stream.
+///
+/// Making one does no I/O and cannot fail. It is decoded piece by piece when it is used, and its content
+/// decides its format, whatever its name.
+///
+/// ```
+/// use rushlight::Audio;
+///
+/// let one_second = Audio::samples(vec![0.0; 44_100], 44_100);
+/// # #[cfg(feature = "audio")] {
+/// let file = Audio::file("samples/hello.flac");
+/// let piped = Audio::reader("standard input", std::io::stdin());
+/// # }
+/// ```
+pub struct Audio {
+    label: Label,
+    origin: Origin,
+}
+
+enum Origin {
+    Samples(Samples),
+    #[cfg(feature = "audio")]
+    File(PathBuf),
+    #[cfg(feature = "audio")]
+    Reader(Box<dyn Read + Send>),
+}
+
+impl Audio {
+    /// Mono samples with a full scale of ±1, at `sample_rate` hertz (1,000 to 768,000).
+    pub fn samples(samples: impl Into<Vec<f32>>, sample_rate: u32) -> Self {
+        let samples = Samples { samples: samples.into(), rate: sample_rate, taken: 0 };
+        Self { label: Label::new("audio samples", false), origin: Origin::Samples(samples) }
+    }
+
+    /// An audio or video file, or a named pipe.
+    #[cfg(feature = "audio")]
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        Self { label: Label::new(&path.to_string_lossy(), true), origin: Origin::File(path) }
+    }
+
+    /// The bytes of an audio or video file. Errors and warnings call it `name`.
+    ///
+    /// MP4 and CAF, which cannot be read from front to back, are first copied to a temporary file.
+    #[cfg(feature = "audio")]
+    pub fn reader(name: impl Into<String>, reader: impl Read + Send + 'static) -> Self {
+        Self { label: Label::new(&name.into(), false), origin: Origin::Reader(Box::new(reader)) }
+    }
+
+    /// Reads the header. This waits for a pipe's first bytes.
+    pub(crate) fn open(self) -> Result<AudioStream, AudioError> {
+        let source: Result<Box<dyn Source>, Fault> = match self.origin {
+            Origin::Samples(samples) => check_limits(samples.rate, 1).map(|()| Box::new(samples) as _),
+            #[cfg(feature = "audio")]
+            Origin::File(path) => file::Input::open(&path).and_then(file::open),
+            #[cfg(feature = "audio")]
+            Origin::Reader(reader) => file::open(file::Input::pipe(reader)),
+        };
+        match source {
+            Ok(source) => Ok(AudioStream::new(self.label, source)),
+            Err(fault) => Err(self.label.error(fault)),
+        }
+    }
+}
+
+impl fmt::Debug for Audio {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Audio").field(&self.label.name).finish()
+    }
+}
+
+#[cfg(feature = "audio")]
+macro_rules! from_paths {
+    ($($path:ty),*) => {$(
+        impl From<$path> for Audio {
+            fn from(path: $path) -> Self {
+                Self::file(path)
+            }
+        }
+    )*};
+}
+#[cfg(feature = "audio")]
+from_paths!(&Path, PathBuf, &PathBuf, &str, String);
+
+fn check_limits(rate: u32, channels: usize) -> Result<(), Fault> {
+    if !SAMPLE_RATES.contains(&rate) {
+        let (lowest, highest) = SAMPLE_RATES.into_inner();
+        return Err(Fault::Limit(format!("its sample rate is {rate} Hz, outside {lowest} to {highest} Hz")));
+    }
+    if !(1..=MAX_CHANNELS).contains(&channels) {
+        return Err(Fault::Limit(format!("it has {channels} channels, outside 1 to {MAX_CHANNELS}")));
+    }
+    Ok(())
+}
+
+/// A short run of samples, with one plane for each channel.
+#[derive(Default)]
+struct Block {
+    rate: u32,
+    planes: Vec<Vec<f32>>,
+}
+
+impl Block {
+    fn frames(&self) -> usize {
+        self.planes.first().map_or(0, Vec::len)
+    }
+}
+
+trait Source: Send {
+    /// Overwrites `block` with the next samples, whose format is within the limits. False at the end.
+    fn read(&mut self, block: &mut Block, warnings: &mut Warnings) -> Result<bool, Fault>;
+
+    /// The length in seconds, where it is known or can be estimated.
+    fn duration_hint(&self) -> Option<f64>;
+}
+
+struct Samples {
+    samples: Vec<f32>,
+    rate: u32,
+    taken: usize,
+}
+
+impl Source for Samples {
+    fn read(&mut self, block: &mut Block, _: &mut Warnings) -> Result<bool, Fault> {
+        let rest = &self.samples[self.taken..];
+        let next = &rest[..rest.len().min(self.rate as usize)];
+        self.taken += next.len();
+        *block = Block { rate: self.rate, planes: vec![next.to_vec()] };
+        Ok(!next.is_empty())
+    }
+
+    fn duration_hint(&self) -> Option<f64> {
+        Some(self.samples.len() as f64 / f64::from(self.rate))
+    }
+}

@@ -1,0 +1,90 @@
+//! Gathers a source's blocks and turns them into 16 kHz mono.
+
+use std::mem;
+
+use super::error::{AudioError, Label, Warnings};
+use super::{Block, Source, level::Leveller, mix::Mixer, resample::Resampler};
+
+/// Keeps a second of many channels at a high rate from taking much memory.
+const MAX_GATHERED_FRAMES: usize = 1 << 16;
+
+/// An open recording.
+pub(crate) struct AudioStream {
+    /// `None` after the end or an error.
+    source: Option<Box<dyn Source>>,
+    duration_hint: Option<f64>,
+    warnings: Warnings,
+    incoming: Block,
+    gathered: Block,
+    leveller: Leveller,
+    mixer: Mixer,
+    resampler: Resampler,
+}
+
+impl AudioStream {
+    pub(super) fn new(label: Label, source: Box<dyn Source>) -> Self {
+        Self {
+            duration_hint: source.duration_hint(),
+            source: Some(source),
+            warnings: Warnings::new(label),
+            incoming: Block::default(),
+            gathered: Block::default(),
+            leveller: Leveller::default(),
+            mixer: Mixer::default(),
+            resampler: Resampler::default(),
+        }
+    }
+
+    /// The next samples, usually about a second: never empty, finite and within ±1. `None` at the end.
+    pub(crate) fn next_chunk(&mut self) -> Result<Option<Vec<f32>>, AudioError> {
+        let mut chunk = Vec::new();
+        while chunk.is_empty() {
+            let Some(mut source) = self.source.take() else { return Ok(None) };
+            let read = source.read(&mut self.incoming, &mut self.warnings);
+            if read.map_err(|fault| self.warnings.label.error(fault))? {
+                self.source = Some(source);
+                self.gather(&mut chunk);
+            } else {
+                self.convert(&mut chunk);
+                self.resampler.finish(&mut chunk);
+            }
+        }
+        chunk.iter_mut().for_each(|sample| *sample = sample.clamp(-1.0, 1.0));
+        Ok(Some(chunk))
+    }
+
+    /// The length in seconds that the header gives or suggests. It can be wrong: use it only for progress.
+    pub(crate) fn duration_hint(&self) -> Option<f64> {
+        self.duration_hint
+    }
+
+    /// What was found wrong since the last call. A recording gives at most 22 lines in all.
+    pub(crate) fn take_warnings(&mut self) -> Vec<String> {
+        mem::take(&mut self.warnings.lines)
+    }
+
+    fn gather(&mut self, chunk: &mut Vec<f32>) {
+        let (rate, channels) = (self.incoming.rate, self.incoming.planes.len());
+        if (rate, channels) != (self.gathered.rate, self.gathered.planes.len()) {
+            self.convert(chunk);
+            if rate != self.gathered.rate {
+                mem::replace(&mut self.resampler, Resampler::new(rate)).finish(chunk);
+            }
+            self.gathered = Block { rate, planes: vec![Vec::new(); channels] };
+        }
+        for (gathered, incoming) in self.gathered.planes.iter_mut().zip(&self.incoming.planes) {
+            gathered.extend_from_slice(incoming);
+        }
+        if self.gathered.frames() >= MAX_GATHERED_FRAMES.min(rate as usize) {
+            self.convert(chunk);
+        }
+    }
+
+    fn convert(&mut self, chunk: &mut Vec<f32>) {
+        if self.gathered.frames() > 0 {
+            self.leveller.level(&mut self.gathered, &mut self.warnings);
+            self.resampler.push(self.mixer.mix(&self.gathered), chunk);
+            self.gathered.planes.iter_mut().for_each(Vec::clear);
+        }
+    }
+}
