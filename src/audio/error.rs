@@ -26,14 +26,14 @@ pub enum AudioError {
         /// What is wrong with it.
         cause: String,
     },
-    /// The container or codec is not built in.
-    #[error("{name}: {format} is not supported; pipe it in with: {command}")]
+    /// The container or codec is not built in, or is in a form that cannot be decoded.
+    #[error("{name}: {cause}; to pipe it through ffmpeg: {command}")]
     #[non_exhaustive]
     Unsupported {
         /// The input's name.
         name: String,
-        /// The container or codec.
-        format: String,
+        /// Which container or codec it is, or what is odd about it.
+        cause: String,
         /// A shell command that converts it on the way in.
         command: String,
     },
@@ -84,11 +84,11 @@ impl Label {
             Fault::Io(error) => AudioError::Io { name, error },
             Fault::Invalid(cause) => AudioError::Invalid { name, cause },
             Fault::Limit(cause) => AudioError::Limit { name, cause },
-            Fault::Unsupported(format) => {
+            Fault::Unsupported(cause) => {
                 let file =
                     if self.is_path { format!("'{}'", name.replace('\'', r"'\''")) } else { "FILE".into() };
                 let command = format!("ffmpeg -v error -i {file} -f wav - | rushlight -");
-                AudioError::Unsupported { name, format, command }
+                AudioError::Unsupported { name, cause, command }
             }
         }
     }

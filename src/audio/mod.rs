@@ -136,6 +136,13 @@ impl Block {
     fn frames(&self) -> usize {
         self.planes.first().map_or(0, Vec::len)
     }
+
+    /// Adds the samples of `other`, which has the same format unless this is empty.
+    fn append(&mut self, other: &Self) {
+        self.rate = other.rate;
+        self.planes.resize(other.planes.len(), Vec::new());
+        self.planes.iter_mut().zip(&other.planes).for_each(|(plane, more)| plane.extend_from_slice(more));
+    }
 }
 
 trait Source: Send {

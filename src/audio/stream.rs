@@ -70,11 +70,8 @@ impl AudioStream {
             if rate != self.gathered.rate {
                 mem::replace(&mut self.resampler, Resampler::new(rate)).finish(chunk);
             }
-            self.gathered = Block { rate, planes: vec![Vec::new(); channels] };
         }
-        for (gathered, incoming) in self.gathered.planes.iter_mut().zip(&self.incoming.planes) {
-            gathered.extend_from_slice(incoming);
-        }
+        self.gathered.append(&self.incoming);
         if self.gathered.frames() >= MAX_GATHERED_FRAMES.min(rate as usize) {
             self.convert(chunk);
         }

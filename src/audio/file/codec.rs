@@ -20,15 +20,14 @@ pub(super) enum Codec {
 impl Codec {
     pub fn new(params: &AudioCodecParameters) -> Result<Self, Fault> {
         if params.codec == CODEC_ID_OPUS {
-            let header = params.extra_data.as_deref().unwrap_or_default();
-            return Ok(Self::Opus(Box::new(Opus::new(header)?)));
+            return Ok(Self::Opus(Box::new(Opus::new(params)?)));
         }
         let codecs = symphonia::default::get_codecs();
         if codecs.get_audio_decoder(params.codec).is_none() {
-            return Err(Fault::Unsupported(codec_name(params.codec)));
+            return Err(Fault::unsupported(codec_name(params.codec)));
         }
-        let params = checked(params.clone())?;
-        contained(|| Ok(Self::Symphonia(codecs.make_audio_decoder(&params, &Default::default())?)))
+        check(params)?;
+        contained(|| Ok(Self::Symphonia(codecs.make_audio_decoder(params, &Default::default())?)))
     }
 
     /// The seconds at the start that the codec's own header says to drop.
@@ -62,12 +61,12 @@ impl Codec {
 }
 
 /// Refuses what is past a limit before a decoder allocates for it.
-fn checked(mut params: AudioCodecParameters) -> Result<AudioCodecParameters, Fault> {
+fn check(params: &AudioCodecParameters) -> Result<(), Fault> {
     let config = params.extra_data.as_deref().unwrap_or_default();
     if params.codec == CODEC_ID_AAC
         && let Some(variant) = unsupported_aac(config)
     {
-        return Err(Fault::Unsupported(variant.into()));
+        return Err(Fault::unsupported(variant));
     }
     // MP4 has no room for a high rate, and may give zero. The codec's own is checked with each packet.
     let rate = params.sample_rate.filter(|&rate| rate > 0 || config.is_empty());
@@ -77,11 +76,7 @@ fn checked(mut params: AudioCodecParameters) -> Result<AudioCodecParameters, Fau
             "its header is damaged: it claims packets of an impossible length".into(),
         ));
     }
-    if matches!(params.codec, CODEC_ID_PCM_ALAW | CODEC_ID_PCM_MULAW) {
-        // Containers give the coded width, where the decoder expects the decoded one.
-        (params.bits_per_sample, params.bits_per_coded_sample) = (None, None);
-    }
-    Ok(params)
+    Ok(())
 }
 
 /// Names the kinds of AAC other than Low Complexity in mono or stereo, from an AudioSpecificConfig.

@@ -2,8 +2,8 @@
 
 use std::io::BufRead;
 
-use super::container::{Container, Kind};
-use super::{Demuxer, Fault, Input, mpeg, wav};
+use super::container::Container;
+use super::{Demuxer, Fault, Input, apple, matroska::Matroska, mpeg, ogg::Ogg, wav};
 
 /// How far in the audio may start, after any ID3 tags.
 const MAX_JUNK: usize = 1 << 20;
@@ -35,7 +35,6 @@ const FOREIGN: &[(usize, &[u8], &str)] = &[
     (0, b"\0\0\x01\xba", "an MPEG program stream"),
     (0, b"\x06\x0e\x2b\x34", "MXF"),
     (0, b"\x56\xe0", "AAC in LATM"),
-    (28, b"Speex   ", "Speex"),
     (4, b"moov", "old QuickTime"),
     (4, b"mdat", "old QuickTime"),
     (4, b"wide", "old QuickTime"),
@@ -70,7 +69,12 @@ pub(super) fn open(mut input: Input) -> Result<(Box<dyn Demuxer>, bool), Fault> 
     }
     let demuxer: Box<dyn Demuxer> = match Format::of(input.peek(16)?) {
         Some(Format::Wav) => wav::open(input)?,
-        Some(Format::Container(kind)) => Box::new(Container::open(kind, input)?),
+        Some(Format::Aiff) => Box::new(apple::open_aiff(input)?),
+        Some(Format::Caf) => apple::open_caf(input)?,
+        Some(Format::Flac) => Box::new(Container::flac(input)?),
+        Some(Format::Matroska) => Box::new(Matroska::new(input)),
+        Some(Format::Mp4) => Box::new(Container::mp4(input)?),
+        Some(Format::Ogg) => Box::new(Ogg::new(input)?),
         None => Box::new(mpeg::Frames::new(input)),
     };
     Ok((demuxer, skipped_damage))
@@ -78,29 +82,33 @@ pub(super) fn open(mut input: Input) -> Result<(Box<dyn Demuxer>, bool), Fault> 
 
 enum Format {
     Wav,
-    Container(Kind),
+    Aiff,
+    Caf,
+    Flac,
+    Matroska,
+    Mp4,
+    Ogg,
 }
 
 impl Format {
     fn of(bytes: &[u8]) -> Option<Self> {
-        let kind = match (bytes.get(..4)?, bytes.get(4..8), bytes.get(8..12)) {
-            (b"RIFF" | b"RF64" | b"BW64", _, Some(b"WAVE") | None) => return Some(Self::Wav),
-            (b"FORM", _, Some(b"AIFF" | b"AIFC")) => Kind::Aiff,
-            (b"fLaC", ..) => Kind::Flac,
-            (b"OggS", ..) => Kind::Ogg,
-            (b"caff", Some(b"\0\x01\0\0"), _) => Kind::Caf,
-            (b"\x1a\x45\xdf\xa3", ..) => Kind::Matroska,
-            ([0, 0, ..], Some(b"ftyp"), _) => Kind::Mp4,
+        Some(match (bytes.get(..4)?, bytes.get(4..8), bytes.get(8..12)) {
+            (b"RIFF" | b"RF64" | b"BW64", _, Some(b"WAVE") | None) => Self::Wav,
+            (b"FORM", _, Some(b"AIFF" | b"AIFC")) => Self::Aiff,
+            (b"fLaC", ..) => Self::Flac,
+            (b"OggS", ..) => Self::Ogg,
+            (b"caff", Some(b"\0\x01\0\0"), _) => Self::Caf,
+            (b"\x1a\x45\xdf\xa3", ..) => Self::Matroska,
+            ([0, 0, ..], Some(b"ftyp"), _) => Self::Mp4,
             _ => return None,
-        };
-        Some(Self::Container(kind))
+        })
     }
 }
 
 fn refuse_other_formats(head: &[u8]) -> Result<(), Fault> {
     let holds = |at: usize, magic: &[u8]| head.get(at..).is_some_and(|rest| rest.starts_with(magic));
     if let Some((.., name)) = FOREIGN.iter().find(|(at, magic, _)| holds(*at, magic)) {
-        return Err(Fault::Unsupported((*name).into()));
+        return Err(Fault::unsupported(name));
     }
     if let Some((_, name)) = NOT_AUDIO.iter().find(|(magic, _)| holds(0, magic)) {
         return Err(Fault::Invalid(format!("it is {name}, not audio")));
@@ -110,7 +118,7 @@ fn refuse_other_formats(head: &[u8]) -> Result<(), Fault> {
         .iter()
         .any(|(first, step)| (0..5).all(|packet| holds(first + packet * step, b"G")))
     {
-        return Err(Fault::Unsupported("an MPEG transport stream".into()));
+        return Err(Fault::unsupported("an MPEG transport stream"));
     }
     Ok(())
 }
@@ -124,6 +132,6 @@ fn unrecognised(bytes: &[u8]) -> Fault {
         _ if bytes.iter().all(|&byte| byte == 0) => {
             Fault::Invalid("it holds only zeros, with no audio header".into())
         }
-        _ => Fault::Unsupported("its format, which may not be audio at all,".into()),
+        _ => Fault::Unsupported("it is not audio in any format that is built in".into()),
     }
 }

@@ -1,15 +1,17 @@
 //! A file or a pipe, read from front to back with a look ahead.
 
 use std::fs::File;
-use std::io::{self, BufRead, Read, Seek};
+use std::io::{self, BufRead, Read, Seek, SeekFrom};
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use super::Fault;
 
 const READ_SIZE: usize = 1 << 16;
 
 pub(in crate::audio) struct Input {
-    reader: Box<dyn Read + Send>,
+    /// Never locked: symphonia wants a source that is `Sync`.
+    reader: Mutex<Box<dyn Read + Send>>,
     /// A second handle on a regular file, which shares its position, and its length.
     file: Option<(File, u64)>,
     buffer: Vec<u8>,
@@ -28,7 +30,14 @@ impl Input {
     }
 
     pub fn pipe(reader: Box<dyn Read + Send>) -> Self {
-        Self { reader, file: None, buffer: Vec::new(), start: 0, bytes_fetched: 0, has_ended: false }
+        Self {
+            reader: Mutex::new(reader),
+            file: None,
+            buffer: Vec::new(),
+            start: 0,
+            bytes_fetched: 0,
+            has_ended: false,
+        }
     }
 
     pub(super) fn from_file(mut file: File) -> io::Result<Self> {
@@ -46,7 +55,8 @@ impl Input {
             self.buffer.drain(..std::mem::take(&mut self.start));
             let held = self.buffer.len();
             self.buffer.resize(held + READ_SIZE, 0);
-            let read = self.reader.read(&mut self.buffer[held..]);
+            let read =
+                self.reader.get_mut().unwrap_or_else(PoisonError::into_inner).read(&mut self.buffer[held..]);
             self.buffer.truncate(held + read.as_ref().map_or(0, |&count| count));
             match read {
                 Ok(0) => self.has_ended = true,
@@ -89,15 +99,26 @@ impl Input {
             .map(|(_, length)| length.saturating_sub(self.bytes_fetched) + self.buffered() as u64)
     }
 
-    /// Whether this is a regular file of which nothing has been consumed.
-    pub(super) fn is_whole_file(&self) -> bool {
-        self.file.is_some() && self.bytes_fetched == self.buffered() as u64
+    /// How many bytes have been consumed.
+    pub(super) fn position(&self) -> u64 {
+        self.bytes_fetched - self.buffered() as u64
+    }
+
+    /// Up to the last `count` bytes of a regular file, and nothing of a pipe.
+    pub(super) fn tail(&mut self, count: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        if let Some((file, length)) = &mut self.file {
+            file.seek(SeekFrom::Start(length.saturating_sub(count as u64)))?;
+            file.take(count as u64).read_to_end(&mut bytes)?;
+            file.seek(SeekFrom::Start(self.bytes_fetched))?;
+        }
+        Ok(bytes)
     }
 
     /// What is left, as a file to seek in: a temporary copy if need be.
     pub(super) fn into_file(mut self) -> io::Result<File> {
-        let mut file = match (self.is_whole_file(), self.file.take()) {
-            (true, Some((file, _))) => file,
+        let mut file = match (self.position(), self.file.take()) {
+            (0, Some((file, _))) => file,
             _ => tempfile::tempfile()
                 .and_then(|mut copy| io::copy(&mut self, &mut copy).map(|_| copy))
                 .map_err(|error| {

@@ -1,12 +1,16 @@
 //! Turns the bytes of a file or pipe into samples: a demuxer finds packets, a codec decodes them, and the
 //! timeline puts them where they belong.
 
+mod apple;
+mod blocks;
 mod codec;
 mod container;
 mod detect;
 mod input;
+mod matroska;
 mod mp4;
 mod mpeg;
+mod ogg;
 mod opus;
 #[cfg(test)]
 mod tests;
@@ -30,6 +34,9 @@ use timeline::Timeline;
 /// A damaged index can list billions of packets that hold nothing.
 const MAX_BARREN_EVENTS: usize = 200_000;
 
+/// Bounds what one Ogg page or Matroska block may decode to.
+const MAX_HELD_SAMPLES: usize = 1 << 24;
+
 trait Demuxer: Send {
     /// The first event is a [`Event::Track`], and nothing is asked for after `End` or `Cut`.
     fn next(&mut self) -> Result<Event, Fault>;
@@ -38,13 +45,29 @@ trait Demuxer: Send {
 enum Event {
     /// The packets that follow belong to this track, and their times start again.
     Track(Track),
-    /// A packet and when it starts, in seconds. What comes before zero is the encoder's delay.
-    Packet(Packet, f64),
+    /// Packets in a row, with their start, their end or both, in seconds. What comes before zero is the
+    /// encoder's delay. An end is counted as Ogg does, with the codec's own delay, and then so is the start.
+    Packets {
+        packets: Vec<Packet>,
+        start: Option<f64>,
+        end: Option<f64>,
+    },
     /// Bytes that made no sense were skipped.
     Damage,
     /// The input stops in the middle of something.
     Cut,
     End,
+}
+
+impl Event {
+    fn packet(packet: Packet, start: f64) -> Self {
+        Self::Packets { packets: vec![packet], start: Some(start), end: None }
+    }
+}
+
+/// Only ADPCM needs to be told its `frames`.
+fn packet(bytes: Vec<u8>, frames: u64) -> Packet {
+    Packet::new(0, 0.into(), frames.into(), bytes)
 }
 
 struct Track {
@@ -75,15 +98,26 @@ impl Length {
 pub(super) fn open(input: Input) -> Result<Box<dyn Source>, Fault> {
     contained(|| {
         let (mut demuxer, skipped_damage) = detect::open(input)?;
-        let Event::Track(track) = demuxer.next()? else { return Err(Fault::cut_header()) };
+        let track = match demuxer.next()? {
+            Event::Track(track) => track,
+            Event::Damage => return Err(Fault::Invalid("its header is damaged".into())),
+            _ => return Err(Fault::cut_header()),
+        };
         let codec = Codec::new(&track.params)?;
         let mut timeline = Timeline::default();
         timeline.start_track(&track, codec.delay());
         if skipped_damage {
             timeline.note_damage();
         }
-        let (held, duration_hint) = (Block::default(), track.length.seconds());
-        Ok(Box::new(Decoder { demuxer, codec, timeline, held, duration_hint }) as _)
+        let duration_hint = track.length.seconds();
+        Ok(Box::new(Decoder {
+            demuxer,
+            codec,
+            timeline,
+            decoded: Block::default(),
+            held: Block::default(),
+            duration_hint,
+        }) as _)
     })
 }
 
@@ -96,7 +130,9 @@ struct Decoder {
     demuxer: Box<dyn Demuxer>,
     codec: Codec,
     timeline: Timeline,
-    /// Decoded samples that wait for the silence before them to be read.
+    /// The last packet's samples.
+    decoded: Block,
+    /// Samples that wait for the silence before them to be read.
     held: Block,
     duration_hint: Option<f64>,
 }
@@ -143,22 +179,62 @@ impl Decoder {
                     self.codec = Codec::new(&track.params)?;
                     self.timeline.start_track(&track, self.codec.delay());
                 }
-                Event::Packet(packet, time) if self.codec.decode(&packet, &mut self.held)? => {
-                    self.timeline.place(time, &mut self.held, warnings);
+                Event::Packets { packets, start, end } => {
+                    self.decode_packets(&packets, start, end, warnings)?;
                     if self.held.frames() > 0 {
                         return Ok(true);
                     }
                 }
-                Event::Packet(..) | Event::Damage => self.timeline.note_damage(),
+                Event::Damage => self.timeline.note_damage(),
                 Event::Cut => return self.timeline.finish(true, warnings).map(|()| false),
                 Event::End => return self.timeline.finish(false, warnings).map(|()| false),
             }
         }
         Err(Fault::Invalid("its packets hold no audio".into()))
     }
+
+    fn decode_packets(
+        &mut self,
+        packets: &[Packet],
+        start: Option<f64>,
+        end: Option<f64>,
+        warnings: &mut Warnings,
+    ) -> Result<(), Fault> {
+        for packet in packets {
+            let has_room = self.held.frames() * self.held.planes.len() < MAX_HELD_SAMPLES;
+            if has_room && self.codec.decode(packet, &mut self.decoded)? {
+                self.held.append(&self.decoded);
+            } else {
+                self.timeline.note_damage();
+            }
+        }
+        if self.held.frames() == 0 {
+            return Ok(());
+        }
+        let rate = f64::from(self.held.rate);
+        let time = match (start, end) {
+            (Some(start), Some(end)) => {
+                let frames = ((end - start) * rate).round() as usize;
+                self.held.planes.iter_mut().for_each(|plane| plane.truncate(frames));
+                Some(start - self.codec.delay())
+            }
+            (None, Some(end)) => Some(end - self.held.frames() as f64 / rate - self.codec.delay()),
+            (start, None) => start,
+        };
+        self.timeline.place(time, &mut self.held, warnings);
+        Ok(())
+    }
 }
 
 impl Fault {
+    fn unsupported(format: impl std::fmt::Display) -> Self {
+        Self::Unsupported(format!("{format} is not supported"))
+    }
+
+    fn no_audio_track() -> Self {
+        Self::Invalid("it has no audio track".into())
+    }
+
     fn cut_header() -> Self {
         Self::Invalid("it ends in its header, before any audio".into())
     }
@@ -169,9 +245,7 @@ impl From<Error> for Fault {
         match error {
             Error::IoError(error) if error.kind() == ErrorKind::UnexpectedEof => Self::cut_header(),
             Error::IoError(error) if error.raw_os_error().is_some() => Self::Io(error),
-            Error::Unsupported(feature) => Self::Unsupported(format!("this form of its format ({feature})")),
-            Error::DecodeError(cause) => Self::Invalid(format!("it is damaged ({cause})")),
-            other => Self::Invalid(format!("it is damaged ({other})")),
+            other => Self::Unsupported(format!("its header is damaged or unusual ({other})")),
         }
     }
 }

@@ -8,10 +8,9 @@ use std::io::BufRead;
 use symphonia::core::audio::Channels;
 use symphonia::core::codecs::audio::well_known::{CODEC_ID_AAC, CODEC_ID_MP1, CODEC_ID_MP2, CODEC_ID_MP3};
 use symphonia::core::codecs::audio::{AudioCodecId, AudioCodecParameters};
-use symphonia::core::packet::Packet;
 
 use super::input::{big_endian, little_endian};
-use super::{Demuxer, Event, Fault, Input, Length, Track};
+use super::{Demuxer, Event, Fault, Input, Length, Track, packet};
 
 /// Enough for a run of the longest frames.
 pub(super) const RUN_BYTES: usize = 5 * 8192;
@@ -276,7 +275,7 @@ impl Demuxer for Frames {
         if self.format != Some(header.format) {
             return Ok(self.start_track(&header, Summary::default()));
         }
-        let mut packet = Packet::new(0, 0.into(), samples_per_frame.into(), &frame[header.packet_start..]);
+        let mut packet = packet(frame[header.packet_start..].to_vec(), samples_per_frame);
         self.input.consume(header.frame_bytes);
         let start = self.frames * samples_per_frame;
         (self.frames, self.bytes) = (self.frames + 1, self.bytes + header.frame_bytes as u64);
@@ -288,7 +287,7 @@ impl Demuxer for Frames {
         // Frames past the declared end come straight after the last sample that was kept.
         let trimmed =
             if self.summary.length.is_some_and(|length| start >= length) { self.summary.padding } else { 0 };
-        Ok(Event::Packet(
+        Ok(Event::packet(
             packet,
             (start as f64 - (self.summary.delay + trimmed) as f64) / f64::from(header.format.rate),
         ))

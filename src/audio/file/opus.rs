@@ -1,6 +1,7 @@
 //! Opus in any container, decoded straight to 16 kHz, which the codec can do by itself.
 
 use ropus::OpusMSDecoder;
+use symphonia::core::codecs::audio::AudioCodecParameters;
 use symphonia::core::packet::Packet;
 
 use super::input::{big_endian, little_endian};
@@ -8,7 +9,7 @@ use super::{Block, Fault};
 use crate::audio::{SAMPLE_RATE, check_limits};
 
 /// Opus counts time at this rate, whatever it is decoded to.
-const CLOCK_RATE: usize = 48_000;
+pub(super) const CLOCK_RATE: usize = 48_000;
 /// 120 ms.
 const MAX_PACKET_FRAMES: usize = SAMPLE_RATE * 120 / 1000;
 
@@ -21,8 +22,12 @@ pub(super) struct Opus {
 }
 
 impl Opus {
-    /// `header` is an `OpusHead` (RFC 7845, section 5.1).
-    pub fn new(header: &[u8]) -> Result<Self, Fault> {
+    pub fn new(params: &AudioCodecParameters) -> Result<Self, Fault> {
+        // The header is an `OpusHead` (RFC 7845, section 5.1). CAF has none, and gives only the channels.
+        let channels = params.channels.as_ref().map_or(0, |channels| channels.count()) as u8;
+        let plain = [&b"OpusHead\x01"[..], &[channels], &[0; 9]].concat();
+        let header =
+            params.extra_data.as_deref().filter(|data| data.starts_with(b"OpusHead")).unwrap_or(&plain);
         let damaged = || Fault::Invalid("its Opus header is damaged".into());
         let (&[version, channels, .., family], table) =
             header.get(8..).and_then(|fields| fields.split_first_chunk::<11>()).ok_or_else(damaged)?;
@@ -32,7 +37,7 @@ impl Opus {
         let (pre_skip, gain) = field(10).zip(field(16)).ok_or_else(damaged)?;
         let (streams, coupled, mapping) = match (family, table) {
             (0, _) if channels <= 2 => (1, channels - 1, &[0, 1][..]),
-            (3, _) => return Err(Fault::Unsupported("Opus with an ambisonic projection".into())),
+            (3, _) => return Err(Fault::unsupported("Opus with an ambisonic projection")),
             (1.., [streams, coupled, mapping @ ..]) => (*streams, *coupled, mapping),
             _ => return Err(damaged()),
         };
@@ -57,8 +62,7 @@ impl Opus {
             false,
         );
         let Ok(frames) = decoded else { return false };
-        let frames =
-            (frames as usize).saturating_sub(packet.trim_end.get() as usize / (CLOCK_RATE / SAMPLE_RATE));
+        let frames = frames as usize;
         block.rate = SAMPLE_RATE as u32;
         block.planes.resize(self.channels, Vec::new());
         for (channel, plane) in block.planes.iter_mut().enumerate() {

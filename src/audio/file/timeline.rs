@@ -50,14 +50,12 @@ impl Timeline {
         self.is_damaged = true;
     }
 
-    /// Accounts for `block`, whose packet starts at `time`, and cuts any encoder delay from it.
-    pub fn place(&mut self, time: f64, block: &mut Block, warnings: &mut Warnings) {
-        if block.frames() == 0 {
-            return;
-        }
-        let gap = match self.origin {
-            Some(origin) => self.gap_before(time, origin),
-            None => self.first_gap(time),
+    /// Accounts for `block`, which starts at `time` or else follows on, and cuts any encoder delay from it.
+    pub fn place(&mut self, time: Option<f64>, block: &mut Block, warnings: &mut Warnings) {
+        let gap = match (time, self.origin) {
+            (Some(time), Some(origin)) => self.gap_before(time, origin),
+            (None, Some(_)) => 0.0,
+            (_, None) => self.first_gap(time.unwrap_or(0.0)),
         };
         let (from, to) = (Clock(self.position()), Clock(self.position() + gap));
         if gap > 0.0 {
@@ -135,7 +133,7 @@ impl Timeline {
         match (missed_end, is_cut, self.is_damaged) {
             (None, false, false) => {}
             (.., true) if self.is_empty() => {
-                return Err(Fault::Invalid("all of its audio is damaged".into()));
+                return Err(Fault::Unsupported("none of its audio can be decoded".into()));
             }
             _ if self.is_empty() => return Err(Fault::Invalid("it ends early, before any audio".into())),
             (.., true) => warnings.add_always(format_args!("ends early at {at}: the rest is damaged")),
