@@ -40,6 +40,16 @@ impl Codec {
 
     /// Overwrites `block` with the packet's samples, or returns false if the packet is damaged.
     pub fn decode(&mut self, packet: &Packet, block: &mut Block) -> Result<bool, Fault> {
+        // An unfinished download leaves zeros, which some codecs without a checksum take for silence.
+        let is_compressed = match self {
+            Self::Opus(_) => true,
+            Self::Symphonia(decoder) => {
+                matches!(decoder.codec_params().codec, CODEC_ID_AAC | CODEC_ID_ALAC | CODEC_ID_VORBIS)
+            }
+        };
+        if is_compressed && packet.data.len() >= 16 && packet.data.iter().all(|&byte| byte == 0) {
+            return Ok(false);
+        }
         let outcome = contained(|| match self {
             Self::Opus(opus) => Ok(opus.decode(packet, block)),
             Self::Symphonia(decoder) => {

@@ -36,7 +36,7 @@ impl Container {
         let mut file = input.into_file()?;
         let sounds = mp4::sound_tracks(&mut file)?;
         let sound = |id| sounds.iter().find(|sound| sound.id == id);
-        let reader = Box::new(IsoMp4Reader::try_new(stream_of(file), Default::default())?);
+        let reader = Box::new(IsoMp4Reader::try_new(stream_of(mp4::Uncut::new(file)?), Default::default())?);
         let (chosen, mut track) =
             choose_track(&*reader, |id| sound(id).map(|sound| sound.codec_name.clone()))?;
         let shift = sound(chosen.id).map_or(0.0, |sound| sound.shift);

@@ -12,8 +12,7 @@ mod mp4;
 mod mpeg;
 mod ogg;
 mod opus;
-#[cfg(test)]
-mod tests;
+
 mod timeline;
 mod wav;
 

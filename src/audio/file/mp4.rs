@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 
+use symphonia::core::io::MediaSource;
+
 use super::Fault;
 use super::input::big_endian;
 
@@ -17,7 +19,53 @@ pub(super) struct SoundTrack {
     pub shift: f64,
 }
 
-/// Lists the sound tracks, and leaves `file` at its start.
+/// A file that reports the length its boxes claim. symphonia ignores media that runs past the end, and so
+/// would give nothing of a cut file.
+pub(super) struct Uncut {
+    file: File,
+    length: u64,
+}
+
+impl Uncut {
+    pub fn new(mut file: File) -> io::Result<Self> {
+        let whole = 0..file.metadata()?.len();
+        let mut length = whole.end;
+        for name in [b"mdat", b"moof"] {
+            length = length
+                .max(boxes(&mut file, whole.clone(), name).try_fold(0, |_, body| body.map(|body| body.end))?);
+        }
+        file.rewind()?;
+        Ok(Self { file, length })
+    }
+}
+
+impl Read for Uncut {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        self.file.read(out)
+    }
+}
+
+impl Seek for Uncut {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        match to {
+            SeekFrom::End(offset) => {
+                self.file.seek(SeekFrom::Start(self.length.saturating_add_signed(offset)))
+            }
+            _ => self.file.seek(to),
+        }
+    }
+}
+
+impl MediaSource for Uncut {
+    fn is_seekable(&self) -> bool {
+        true
+    }
+
+    fn byte_len(&self) -> Option<u64> {
+        Some(self.length)
+    }
+}
+
 pub(super) fn sound_tracks(file: &mut File) -> Result<Vec<SoundTrack>, Fault> {
     let whole = 0..file.metadata()?.len();
     let Some(movie) =
@@ -43,7 +91,6 @@ pub(super) fn sound_tracks(file: &mut File) -> Result<Vec<SoundTrack>, Fault> {
             shift,
         });
     }
-    file.rewind()?;
     Ok(tracks)
 }
 

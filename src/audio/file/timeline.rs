@@ -79,7 +79,9 @@ impl Timeline {
             if (-self.codec_delay - EXACT_SLACK..=EXACT_SLACK).contains(&time) && self.codec_delay > 0.0 {
                 // Some containers subtract the codec's delay, some round it and some leave it in.
                 -self.codec_delay
-            } else if time > MAX_LATE_START || (time > 0.0 && !self.is_empty()) {
+            } else if time > 0.0
+                && (time > MAX_LATE_START || !self.is_empty() || (time <= self.slack && !self.is_damaged))
+            {
                 0.0
             } else {
                 time
@@ -130,6 +132,8 @@ impl Timeline {
             .filter(|_| self.is_length_declared)
             .map(|length| self.origin.unwrap_or(at.0) + length);
         let missed_end = declared_end.filter(|end| end - at.0 > self.slack);
+        // What is cut after the last declared sample is not audio.
+        let is_cut = is_cut && declared_end.is_none_or(|end| (end - at.0).abs() > self.slack);
         match (missed_end, is_cut, self.is_damaged) {
             (None, false, false) => {}
             (.., true) if self.is_empty() => {
