@@ -1,0 +1,162 @@
+//! The containers that symphonia parses, and the choice of a track.
+
+use std::io::{self, BufRead, ErrorKind, Read};
+
+use symphonia::core::errors::Error;
+use symphonia::core::formats::{self, FormatReader, TrackFlags};
+use symphonia::core::io::{MediaSource, MediaSourceStream, ReadOnlySource};
+use symphonia::core::units::TimeBase;
+use symphonia::default::formats::{CafReader, FlacReader, IsoMp4Reader};
+
+use super::input::big_endian;
+use super::{Codec, Demuxer, Event, Fault, Input, Length, Track, mp4};
+
+/// A damaged index can list billions of packets for another track.
+const MAX_OTHER_PACKETS: usize = 10_000_000;
+const ID3V1_BYTES: usize = 128;
+
+pub(super) struct Container {
+    reader: Box<dyn FormatReader>,
+    chosen: Chosen,
+    /// Taken when it is announced.
+    track: Option<Track>,
+    /// Seconds to add to packet times.
+    shift: f64,
+}
+
+pub(super) struct Chosen {
+    pub id: u32,
+    pub seconds_per_tick: f64,
+    /// The track's own length in seconds, if it has one.
+    seconds: Option<f64>,
+}
+
+impl Container {
+    pub fn mp4(input: Input) -> Result<Self, Fault> {
+        let mut file = input.into_file()?;
+        let sounds = mp4::sound_tracks(&mut file)?;
+        let sound = |id| sounds.iter().find(|sound| sound.id == id);
+        let reader = Box::new(IsoMp4Reader::try_new(stream_of(mp4::Uncut::new(file)?), Default::default())?);
+        let (chosen, mut track) =
+            choose_track(&*reader, |id| sound(id).map(|sound| sound.codec_name.clone()))?;
+        let shift = sound(chosen.id).map_or(0.0, |sound| sound.shift);
+        track.length = chosen.seconds.map_or(track.length, |seconds| Length::Declared(seconds + shift));
+        Ok(Self { reader, chosen, track: Some(track), shift })
+    }
+
+    pub fn caf(input: Input) -> Result<Self, Fault> {
+        let reader = Box::new(CafReader::try_new(stream_of(input.into_file()?), Default::default())?);
+        let (chosen, track) = choose_track(&*reader, |_| None)?;
+        Ok(Self { reader, chosen, track: Some(track), shift: 0.0 })
+    }
+
+    pub fn flac(input: Input) -> Result<Self, Fault> {
+        let source = ReadOnlySource::new(UntaggedFlac::new(input)?);
+        let reader = Box::new(FlacReader::try_new(stream_of(source), Default::default())?);
+        let (chosen, track) = choose_track(&*reader, |_| None)?;
+        let length = chosen.seconds.map_or(Length::Unknown, Length::Declared);
+        Ok(Self { reader, chosen, track: Some(Track { length, has_exact_times: true, ..track }), shift: 0.0 })
+    }
+}
+
+impl Demuxer for Container {
+    fn next(&mut self) -> Result<Event, Fault> {
+        if let Some(track) = self.track.take() {
+            return Ok(Event::Track(track));
+        }
+        for _ in 0..MAX_OTHER_PACKETS {
+            match self.reader.next_packet() {
+                Ok(Some(packet)) if packet.track_id == self.chosen.id => {
+                    let time = packet.pts.get() as f64 * self.chosen.seconds_per_tick + self.shift;
+                    return Ok(Event::packet(packet, time));
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => return Ok(Event::End),
+                Err(Error::IoError(error))
+                    if !matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidInput) =>
+                {
+                    return Err(Fault::Io(error));
+                }
+                Err(_) => break,
+            }
+        }
+        Ok(Event::Cut)
+    }
+}
+
+pub(super) fn stream_of(source: impl MediaSource + 'static) -> MediaSourceStream<'static> {
+    MediaSourceStream::new(Box::new(source), Default::default())
+}
+
+/// The default audio track, or else the first, among those that can be decoded.
+///
+/// `codec_name` is asked about each track that symphonia does not know, and answers if it is audio.
+pub(super) fn choose_track(
+    reader: &dyn FormatReader,
+    codec_name: impl Fn(u32) -> Option<String>,
+) -> Result<(Chosen, Track), Fault> {
+    let mut tracks: Vec<_> = reader.tracks().iter().collect();
+    tracks.sort_by_key(|track| !track.flags.contains(TrackFlags::DEFAULT));
+    let seconds_per_tick = |base: Option<TimeBase>| {
+        base.map_or(0.0, |base| f64::from(base.numer.get()) / f64::from(base.denom.get()))
+    };
+    let describe = |track: &formats::Track| {
+        let params = track.codec_params.as_ref().and_then(|params| params.audio());
+        let Some(params) = params.filter(|params| params.codec != Default::default()) else {
+            return codec_name(track.id).map(|name| Err(Fault::unsupported(name)));
+        };
+        let media = reader.media_info();
+        // The picture may go on for longer than the sound.
+        let length = media.duration.map_or(Length::Unknown, |ticks| {
+            Length::Estimated(ticks.get() as f64 * seconds_per_tick(media.time_base))
+        });
+        let seconds_per_tick = seconds_per_tick(track.time_base);
+        let seconds = track
+            .duration
+            .filter(|ticks| !ticks.is_zero())
+            .map(|ticks| ticks.get() as f64 * seconds_per_tick);
+        let found = (
+            Chosen { id: track.id, seconds_per_tick, seconds },
+            Track { params: params.clone(), length, has_exact_times: false },
+        );
+        Some(Codec::new(params).map(|_| found))
+    };
+    let mut outcomes = tracks.into_iter().filter_map(describe);
+    let first = outcomes.next().ok_or_else(Fault::no_audio_track)?;
+    first.or_else(|fault| outcomes.find_map(Result::ok).ok_or(fault))
+}
+
+/// FLAC without its tags and pictures, which may be large or malformed, and without an ID3v1 tag at its
+/// end, which would be taken for part of the last frame.
+struct UntaggedFlac(Input);
+
+impl UntaggedFlac {
+    fn new(mut input: Input) -> Result<Self, Fault> {
+        const LAST_BLOCK: u8 = 0x80;
+        let mut marker_and_stream_info = input.next_bytes(42)?;
+        let mut flags = *marker_and_stream_info.get(4).ok_or_else(Fault::cut_header)?;
+        while flags & LAST_BLOCK == 0 {
+            let block = input.next_bytes(4)?;
+            input.skip(big_endian(&block, 1, 3).ok_or_else(Fault::cut_header)?)?;
+            flags = block[0];
+        }
+        marker_and_stream_info[4] |= LAST_BLOCK;
+        input.push_front(&marker_and_stream_info);
+        Ok(Self(input))
+    }
+}
+
+impl Read for UntaggedFlac {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        let wanted = out.len() + ID3V1_BYTES + 1;
+        let mut bytes = self.0.peek(wanted)?;
+        if bytes.len() < wanted
+            && let Some((before, [b'T', b'A', b'G', ..])) = bytes.split_last_chunk::<ID3V1_BYTES>()
+        {
+            bytes = before;
+        }
+        let count = bytes.read(out)?;
+        self.0.consume(count);
+        Ok(count)
+    }
+}
