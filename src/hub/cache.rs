@@ -54,7 +54,7 @@ impl<'a> RepoCache<'a> {
         self.folder.join("blobs").join(etag)
     }
 
-    /// Opens the blob's unfinished download, to read and to append to.
+    /// Opens the blob's unfinished download, to read and to continue.
     pub fn open_partial(&self, etag: &str) -> Result<(File, PathBuf), HubError> {
         open(self.blob(&format!("{etag}.incomplete")))
     }

@@ -25,7 +25,7 @@ pub(super) struct Metadata {
     /// Names the content, and so its blob in the cache.
     pub etag: String,
     pub size: Option<u64>,
-    /// Whether `etag` is the SHA-256 of the content, as it is for large files.
+    /// Whether the hub vouches that `etag` is the SHA-256 of the content, as it does for large files.
     pub is_checksum: bool,
 }
 
@@ -129,7 +129,7 @@ impl<'a> Client<'a> {
     }
 
     fn head(&self, url: &Url) -> Result<Response, Fault> {
-        let mut request = self.http.head(url.clone());
+        let mut request = self.http.head(url.clone()).header("accept-encoding", "identity");
         if let Some(token) = self.settings.token.as_ref().filter(|_| url.origin() == self.endpoint.origin()) {
             request = request.bearer_auth(token);
         }

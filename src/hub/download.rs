@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
-use super::cache::RepoCache;
+use super::cache::{RepoCache, is_hex};
 use super::client::{Client, Fault, Metadata};
 use super::files::{self, CONFIG, ModelFiles, Source};
 use super::settings::Settings;
@@ -131,12 +131,14 @@ impl Remote<'_> {
         let (mut file, path) = self.cache.open_partial(&metadata.etag)?;
         let writing = HubError::writing(&path);
         let mut checksum = Sha256::new();
-        // Only a checksum can vouch for what an earlier run left.
-        let resumable = metadata.size.filter(|_| metadata.is_checksum).unwrap_or(0);
+        // What an earlier try left is kept only if it can be checked. A mirror's long ETag is usually the
+        // checksum too; if it is not, the next try starts from nothing, and is judged by its size.
+        let resumable = metadata.size.filter(|_| is_hex(&metadata.etag, 64)).unwrap_or(0);
         let mut done = resume(&mut file, resumable, &mut checksum).map_err(&writing)?;
         self.report(name, done, metadata);
 
         let range = (done > 0).then_some(done..resumable);
+        let must_match = metadata.is_checksum || range.is_some();
         let mut outcome = self.client.stream(self.revision(), name, range, |bytes| {
             done += bytes.len() as u64;
             if metadata.size.is_some_and(|size| done > size) {
@@ -151,7 +153,7 @@ impl Remote<'_> {
             let digest: String = checksum.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
             if let Some(size) = metadata.size.filter(|&size| done < size) {
                 outcome = Err(Fault::Broken(format!("it ended after {done} of {size} bytes")));
-            } else if metadata.is_checksum && !digest.eq_ignore_ascii_case(&metadata.etag) {
+            } else if must_match && !digest.eq_ignore_ascii_case(&metadata.etag) {
                 outcome = Err(Fault::Damaged);
             }
         }
@@ -194,7 +196,9 @@ fn with_retries<T>(request: impl Fn() -> Result<T, Fault>, progress: impl Fn() -
         furthest = furthest.max(reached);
         let pause = match fault {
             Fault::Broken(_) | Fault::Stalled(..) if advanced => Some(RETRY_PAUSES[0]),
-            Fault::Broken(_) | Fault::Damaged => pauses.next(),
+            Fault::Broken(_) => pauses.next(),
+            // Each of these costs a whole download, so it uses up two tries.
+            Fault::Damaged => pauses.nth(1),
             Fault::Status { status: 408 | 429 | 500..=599, retry_after, .. } => pauses
                 .next()
                 .map(|pause| retry_after.unwrap_or(pause))

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -19,8 +20,7 @@ pub(super) const INDEX: &str = "model.safetensors.index.json";
 
 /// The limit for a config or an index. The index of large-v3 is about a hundredth of it.
 const MAX_JSON_BYTES: u64 = 16 << 20;
-const USE_THE_ORIGINAL: &str =
-    "use the Hugging Face checkpoint that it was made from, such as openai/whisper-base";
+const CTRANSLATE2: &str = "faster-whisper's CTranslate2 format";
 
 /// The local files of a checkpoint.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,7 +47,7 @@ impl Source for Folder<'_> {
         let path = self.0.join(name);
         match fs::metadata(&path) {
             Ok(metadata) => Ok(metadata.is_file().then_some(path)),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
             Err(error) => Err(HubError::reading(&path)(error)),
         }
     }
@@ -119,10 +119,9 @@ pub(super) fn other_format(model: &str, names: &[String]) -> Option<HubError> {
     Some(in_format(model, format))
 }
 
-const CTRANSLATE2: &str = "faster-whisper's CTranslate2 format";
-
 fn in_format(model: &str, format: &str) -> HubError {
-    HubError::unusable(model, format!("is in {format}: {USE_THE_ORIGINAL}"))
+    let advice = "use the Hugging Face checkpoint that it was made from, such as openai/whisper-base";
+    HubError::unusable(model, format!("is in {format}: {advice}"))
 }
 
 fn check_config(model: &str, path: &Path) -> Result<(), HubError> {
