@@ -38,10 +38,10 @@ fn random_case(seed: u64, segments: usize) -> (CueOptions, Vec<Segment>) {
 
 /// What a player shows.
 fn shown(format: Format, text: &str) -> String {
-    let text = text.replace("<u>", "").replace("</u>", "");
+    let text = text.replace("<u>", "").replace("</u>", "").replace('\u{2060}', "");
     match format {
         Format::Vtt => text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"),
-        _ => text.replace('\u{2060}', ""),
+        _ => text,
     }
 }
 
@@ -135,7 +135,8 @@ fn decode_with_ffmpeg(format: Format, file: &str) -> Vec<ReadCue> {
     for block in decoded.split_terminator("\n\n") {
         let [_, times, text] = block.splitn(3, '\n').collect::<Vec<_>>()[..] else { panic!("{block:?}") };
         let (start, end, _) = read_cues(Format::Srt, &format!("1\n{times}\n")).remove(0);
-        cues.push((start, end, text.replace('\u{2060}', "")));
+        // ffmpeg escapes the braces of WebVTT for its renderer.
+        cues.push((start, end, text.replace("\\{", "{").replace("\\}", "}").replace('\u{2060}', "")));
     }
     cues
 }
@@ -144,7 +145,9 @@ fn decode_with_ffmpeg(format: Format, file: &str) -> Vec<ReadCue> {
 #[ignore = "needs ffmpeg"]
 fn ffmpeg_reads_back_the_same_cues() {
     for (seed, format) in (0..12).flat_map(|seed| [(seed, Format::Srt), (seed, Format::Vtt)]) {
-        let (options, segments) = random_case(seed, 60);
+        let (options, mut segments) = random_case(seed, 60);
+        // A last line that looks like the number of a further cue.
+        segments.push(plain(400_000.0, 400_001.0, " 42"));
         let file = file(format, &options, &segments);
         let (written, decoded) = (read_cues(format, &file), decode_with_ffmpeg(format, &file));
         for ((start, end, text), decoded) in written.iter().zip(&decoded) {
