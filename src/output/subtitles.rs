@@ -2,7 +2,7 @@
 
 use super::cues::{Cue, Joint};
 
-/// Invisible. It spoils the markup that players act on but that has no escape: SubRip's tags, and `\N`.
+/// Invisible. It spoils the markup that players act on but that has no escape: SubRip tags, `{\i1}`, `\N`.
 const WORD_JOINER: char = '\u{2060}';
 
 #[derive(Clone, Copy, PartialEq)]
@@ -48,7 +48,7 @@ impl Subtitles {
             (Self::Vtt, '&') => *out += "&amp;",
             (Self::Vtt, '<') => *out += "&lt;",
             (Self::Vtt, '>') => *out += "&gt;",
-            (Self::Srt, '<' | '{') | (_, '\\') => out.extend([character, WORD_JOINER]),
+            (Self::Srt, '<') | (_, '{' | '\\') => out.extend([character, WORD_JOINER]),
             (Self::Srt, '>') => {
                 // An arrow would make this a line of times.
                 while out.ends_with("--") {
