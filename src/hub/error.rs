@@ -48,9 +48,7 @@ pub enum HubError {
         problem: String,
     },
     /// Downloads are off, and the cache lacks a file.
-    #[error(
-        "{file} of {repo} is not in the cache {cache:?}: run once with offline mode off (--offline, HF_HUB_OFFLINE)"
-    )]
+    #[error("{file} of {repo} is not in the cache {cache:?}: run once without --offline or HF_HUB_OFFLINE")]
     #[non_exhaustive]
     NotCached {
         /// The repo id.

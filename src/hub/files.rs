@@ -71,8 +71,8 @@ pub(super) fn gather(model: &str, source: &mut impl Source) -> Result<ModelFiles
     };
     check_config(model, &config)?;
     let Some(tokenizer) = source.file(TOKENIZER)? else {
-        let problem = "has no tokenizer.json: in a folder with its other files, add the one from the model that it \
-                       was tuned from, or write one with WhisperTokenizerFast's save_pretrained()";
+        let problem = "has no tokenizer.json: put its files in a folder, and add the tokenizer.json of the \
+                       model that it was tuned from, or write one with WhisperTokenizerFast's save_pretrained()";
         return Err(explain(source, problem));
     };
     let generation_config = source.file(GENERATION_CONFIG)?;
