@@ -1,5 +1,13 @@
 //! Decoding ops for any candle model.
 
+mod custom;
 mod error;
+#[cfg(any(feature = "cuda", test))]
+mod launch;
+mod moments;
+mod operand;
+#[cfg(test)]
+mod testing;
 
 pub use error::OpError;
+pub use moments::{Moments, attention_moments};
