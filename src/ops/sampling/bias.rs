@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::invalid;
 use crate::ops::OpError;
 
-/// Amounts to add to some tokens' logits. Build it once and reuse it: clones share their entries.
+/// Amounts to add to some tokens' logits. Build it once and reuse it: clones share their entries, and
+/// a GPU keeps its copy from the first use on.
 ///
 /// −∞ suppresses a token, and wins over any boost. Repeated ids add up.
 ///
@@ -23,6 +24,8 @@ pub struct LogitBias(Arc<Entries>);
 struct Entries {
     all: Vec<(u32, f32)>,
     boosts: Vec<(u32, f32)>,
+    #[cfg(any(feature = "cuda", test))]
+    resident: super::cuda::Resident,
 }
 
 impl LogitBias {
@@ -31,7 +34,12 @@ impl LogitBias {
         let mut all = Vec::new();
         append_merged(&mut all, entries, "bias")?;
         let boosts = all.iter().copied().filter(|&(_, amount)| amount > 0.0).collect();
-        Ok(Self(Arc::new(Entries { all, boosts })))
+        Ok(Self(Arc::new(Entries {
+            all,
+            boosts,
+            #[cfg(any(feature = "cuda", test))]
+            resident: Default::default(),
+        })))
     }
 
     /// The amount added to a token's logit: 0 if it has no entry.
@@ -48,6 +56,11 @@ impl LogitBias {
     /// The entries that raise a logit.
     pub(super) fn boosts(&self) -> &[(u32, f32)] {
         &self.0.boosts
+    }
+
+    #[cfg(any(feature = "cuda", test))]
+    pub(super) fn resident(&self) -> &super::cuda::Resident {
+        &self.0.resident
     }
 }
 

@@ -4,6 +4,8 @@
 
 mod bias;
 mod cpu;
+#[cfg(any(feature = "cuda", test))]
+mod cuda;
 mod op;
 mod philox;
 mod plan;

@@ -2,35 +2,49 @@
 
 use std::cell::RefCell;
 
-use candle_core::backend::BackendStorage;
-use candle_core::{CpuStorage, CustomOp1, Device, Layout, Shape, Tensor};
+use candle_core::{CpuStorage, DType, Device, Layout, Tensor, bail};
 
+#[cfg(any(feature = "cuda", test))]
+use super::cuda;
 use super::plan::{Plan, Strides};
 use super::{OP, SamplerConfig, cpu, invalid};
 use crate::ops::OpError;
+use crate::ops::custom::{self, Op, elements};
+#[cfg(any(feature = "cuda", test))]
+use crate::ops::launch::{Address, Gpu};
+use crate::ops::operand::with_float;
 
 /// The memory that a sampler keeps on its device, the history included.
 pub(super) enum Workspace {
-    Cpu(cpu::Workspace),
+    Cpu(RefCell<cpu::Workspace>),
+    #[cfg(any(feature = "cuda", test))]
+    Cuda(cuda::Workspace),
 }
 
 impl Workspace {
     pub fn new(config: &SamplerConfig, device: &Device) -> Result<Self, OpError> {
-        match device {
-            Device::Cpu => Ok(Self::Cpu(cpu::Workspace::new(config))),
-            _ => Err(invalid("device", format!("is {:?}; use the CPU or CUDA", device.location()))),
+        #[cfg(any(feature = "cuda", test))]
+        if runs_kernels(device) {
+            return Ok(Self::Cuda(cuda::Workspace::new(config, device)?));
         }
+        check_cpu(device).map(|()| Self::Cpu(cpu::Workspace::new(config).into()))
     }
 
-    pub fn bytes(config: &SamplerConfig, _device: &Device) -> usize {
-        cpu::Workspace::bytes(config)
+    pub fn bytes(config: &SamplerConfig, device: &Device) -> Result<usize, OpError> {
+        #[cfg(any(feature = "cuda", test))]
+        if runs_kernels(device) {
+            return Ok(cuda::Workspace::bytes(config));
+        }
+        check_cpu(device).map(|()| cpu::Workspace::bytes(config))
     }
 
     /// A copy of part of the history.
     pub fn history(&self, start: usize, length: usize) -> Result<Tensor, OpError> {
-        match self {
-            Self::Cpu(cpu) => Ok(Tensor::new(&cpu.history[start..start + length], &Device::Cpu)?),
-        }
+        Ok(match self {
+            Self::Cpu(cpu) => Tensor::new(&cpu.borrow().history[start..start + length], &Device::Cpu)?,
+            #[cfg(any(feature = "cuda", test))]
+            Self::Cuda(cuda) => cuda.history().narrow(0, start, length)?.force_contiguous()?,
+        })
     }
 
     /// The outcomes of the plan's jobs, as pairs of words.
@@ -38,31 +52,56 @@ impl Workspace {
         if plan.jobs.is_empty() {
             return Ok(Vec::new());
         }
-        Ok(logits.apply_op1_no_bwd(&Sampling { plan, workspace: RefCell::new(self) })?.to_vec1()?)
+        let op = Sampling { logits, plan, workspace: self };
+        Ok(custom::apply(&op, logits, 2 * plan.jobs.len() * plan.width, DType::U32)?.to_vec1()?)
     }
 }
 
-struct Sampling<'a> {
-    plan: &'a Plan,
-    workspace: RefCell<&'a mut Workspace>,
+#[cfg(any(feature = "cuda", test))]
+fn runs_kernels(device: &Device) -> bool {
+    #[cfg(test)]
+    if crate::ops::launch::emulator::Emulator::active().is_some() {
+        return true;
+    }
+    device.is_cuda()
 }
 
-impl CustomOp1 for Sampling<'_> {
+fn check_cpu(device: &Device) -> Result<(), OpError> {
+    if device.is_cpu() {
+        return Ok(());
+    }
+    Err(invalid("device", format!("is {:?}; use the CPU, or CUDA with the cuda feature", device.location())))
+}
+
+struct Sampling<'a> {
+    logits: &'a Tensor,
+    plan: &'a Plan,
+    workspace: &'a Workspace,
+}
+
+impl Op for Sampling<'_> {
     fn name(&self) -> &'static str {
         OP
     }
 
-    fn cpu_fwd(&self, storage: &CpuStorage, layout: &Layout) -> candle_core::Result<(CpuStorage, Shape)> {
-        let Workspace::Cpu(workspace) = &mut **self.workspace.borrow_mut();
-        let strides = Strides::of(layout);
-        let outcomes = match storage {
-            CpuStorage::F32(logits) => workspace.run(logits, strides, self.plan),
-            CpuStorage::F16(logits) => workspace.run(logits, strides, self.plan),
-            CpuStorage::BF16(logits) => workspace.run(logits, strides, self.plan),
-            other => return Err(candle_core::Error::UnsupportedDTypeForOp(other.dtype(), OP)),
+    fn cpu_fwd(
+        &self,
+        input: (&CpuStorage, &Layout),
+        output: (&mut CpuStorage, &Layout),
+    ) -> candle_core::Result<()> {
+        let (Workspace::Cpu(workspace), CpuStorage::U32(words)) = (self.workspace, output.0) else {
+            bail!("the sampler was not made for the CPU")
         };
-        let words = outcomes.into_flattened();
-        let shape = Shape::from(words.len());
-        Ok((CpuStorage::U32(words), shape))
+        let (strides, outcomes) = (Strides::of(input.1), words.as_chunks_mut().0);
+        with_float!(self.logits.dtype(), T => {
+            workspace.borrow_mut().run(elements::<T>(input)?, strides, self.plan, outcomes);
+        });
+        Ok(())
+    }
+
+    #[cfg(any(feature = "cuda", test))]
+    fn cuda_fwd(&self, gpu: &impl Gpu, input: Address, output: Address) -> candle_core::Result<()> {
+        let Workspace::Cuda(workspace) = self.workspace else { bail!("the sampler was not made for CUDA") };
+        workspace.run(gpu, self.logits, self.plan, [input, output])
     }
 }

@@ -144,10 +144,9 @@ impl Plan {
     }
 }
 
-/// Where the rows of `[batch, vocab]` or `[batch, steps, vocab]` logits lie in their storage.
+/// Where the rows of `[batch, vocab]` or `[batch, steps, vocab]` logits lie, from the first.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Strides {
-    offset: usize,
     row: usize,
     step: usize,
     pub column: usize,
@@ -157,15 +156,10 @@ impl Strides {
     pub fn of(layout: &candle_core::Layout) -> Self {
         let strides = layout.stride();
         let last = strides.len() - 1;
-        Self {
-            offset: layout.start_offset(),
-            row: strides[0],
-            step: strides[last - 1],
-            column: strides[last],
-        }
+        Self { row: strides[0], step: strides[last - 1], column: strides[last] }
     }
 
     pub fn start(&self, job: &Job) -> usize {
-        self.offset + job.row * self.row + job.step * self.step
+        job.row * self.row + job.step * self.step
     }
 }

@@ -38,7 +38,7 @@ impl SamplerConfig {
     /// the threads of rayon's current pool.
     pub fn workspace_bytes(&self, device: &Device) -> Result<usize, OpError> {
         self.validate()?;
-        Ok(Workspace::bytes(self, device))
+        Workspace::bytes(self, device)
     }
 
     fn validate(&self) -> Result<(), OpError> {

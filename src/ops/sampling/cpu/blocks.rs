@@ -15,6 +15,11 @@ pub(super) fn most(vocab: usize) -> usize {
     vocab.div_ceil(BLOCK) + 1
 }
 
+/// Through `f64`, it rounds alike on every device, so that all see the same ties.
+fn logarithm(probability: f32) -> f32 {
+    f64::from(probability).ln() as f32
+}
+
 #[repr(align(64))]
 struct Buffer([f32; BLOCK]);
 
@@ -104,7 +109,7 @@ impl<'a, T: Element> Blocks<'a, T> {
             }
         }
         if self.probabilities {
-            bounds.iter_mut().for_each(|bound| *bound = bound.max(0.0).ln());
+            bounds.iter_mut().for_each(|bound| *bound = logarithm(bound.max(0.0)));
         }
     }
 
@@ -115,7 +120,7 @@ impl<'a, T: Element> Blocks<'a, T> {
 
     fn logit(&self, id: usize) -> f32 {
         let value = self.row[id * self.stride].widen();
-        if self.probabilities { value.ln() } else { value }
+        if self.probabilities { logarithm(value) } else { value }
     }
 
     fn block_of(&self, id: usize) -> usize {

@@ -48,8 +48,8 @@ impl Workspace {
         history + threads(config.slots * config.max_steps, config.vocab) * worker
     }
 
-    pub fn run<T: Element>(&mut self, logits: &[T], strides: Strides, plan: &Plan) -> Vec<Outcome> {
-        let mut outcomes = vec![[NO_TOKEN, 0]; plan.jobs.len() * plan.width];
+    pub fn run<T: Element>(&mut self, logits: &[T], strides: Strides, plan: &Plan, outcomes: &mut [Outcome]) {
+        outcomes.fill([NO_TOKEN, 0]);
         let isa = self.isa;
         let work = |jobs: &[Job], outcomes: &mut [Outcome], worker: &mut Worker| {
             for (job, outcomes) in jobs.iter().zip(outcomes.chunks_mut(plan.width)) {
@@ -59,7 +59,7 @@ impl Workspace {
             }
         };
         match threads(plan.jobs.len(), plan.vocab) {
-            1 => work(&plan.jobs, &mut outcomes, &mut self.workers[0]),
+            1 => work(&plan.jobs, outcomes, &mut self.workers[0]),
             threads => {
                 // The call may come from a larger pool than the sampler was made in.
                 self.workers.resize_with(threads.max(self.workers.len()), || Worker::new(plan.vocab));
@@ -69,12 +69,11 @@ impl Workspace {
                     .for_each(|(jobs, outcomes, worker)| work(jobs, outcomes, worker));
             }
         }
-        for (job, &[id, _]) in plan.jobs.iter().zip(&outcomes) {
+        for (job, &[id, _]) in plan.jobs.iter().zip(&*outcomes) {
             if let Some(record) = job.record.filter(|record| id != NO_TOKEN && record.end_id != Some(id)) {
                 self.history[record.index] = id;
             }
         }
-        outcomes
     }
 }
 

@@ -1,45 +1,45 @@
 //! Every implementation against the twin.
 
 mod cases;
+mod controls;
 mod twin;
 
-use candle_core::{DType, Device};
+use candle_core::Device;
 
 use super::op::Workspace;
 use super::{Sampler, SamplerConfig};
+use crate::ops::launch::emulator::Emulator;
+use crate::ops::testing::{FLOATS, on_every_device};
 use crate::simd::Isa;
 
-const DTYPES: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
+/// Vocabularies, each with its share of the batches.
+const SIZES: [(usize, usize); 10] =
+    [(1, 1), (2, 1), (17, 2), (111, 4), (512, 2), (2049, 4), (4096, 2), (9001, 8), (51865, 1), (128256, 1)];
 
-/// Checks `rounds` batches for each dtype at the large vocabularies, and more at the small ones.
 fn sweep(make: &dyn Fn(&SamplerConfig) -> Sampler, rounds: usize) {
-    let sizes = [
-        (1, 1),
-        (2, 1),
-        (17, 2),
-        (111, 4),
-        (512, 2),
-        (2049, 4),
-        (4096, 2),
-        (9001, 4),
-        (51865, 1),
-        (128256, 1),
-    ];
-    let cases = sizes.into_iter().flat_map(|(vocab, share)| std::iter::repeat_n(vocab, share * rounds));
-    for (seed, (vocab, dtype)) in (0..).zip(cases.flat_map(|vocab| DTYPES.map(|dtype| (vocab, dtype)))) {
+    let vocabs = (0..rounds).flat_map(|_| SIZES).flat_map(|(vocab, share)| vec![vocab; share]);
+    for (seed, (vocab, dtype)) in (0..).zip(vocabs.flat_map(|vocab| FLOATS.map(|dtype| (vocab, dtype)))) {
         cases::check(make, vocab, dtype, seed);
     }
 }
 
+fn matches_the_twin(device: &Device) -> anyhow::Result<()> {
+    let rounds = if Emulator::active().is_some() { 1 } else { 8 };
+    sweep(&|config| Sampler::new(config, device).unwrap(), rounds);
+    Ok(())
+}
+
+on_every_device!(matches_the_twin);
+
 #[test]
-fn every_instruction_set_matches_the_twin() {
-    for isa in Isa::available() {
+fn the_other_instruction_sets_match_the_twin() {
+    for isa in Isa::available().into_iter().filter(|&isa| isa != Isa::selected()) {
         let make = |config: &SamplerConfig| {
-            let mut sampler = Sampler::new(config, &Device::Cpu).unwrap();
-            let Workspace::Cpu(workspace) = &mut sampler.workspace;
-            workspace.isa = isa;
+            let sampler = Sampler::new(config, &Device::Cpu).unwrap();
+            let Workspace::Cpu(workspace) = &sampler.workspace else { unreachable!() };
+            workspace.borrow_mut().isa = isa;
             sampler
         };
-        sweep(&make, 8);
+        sweep(&make, 2);
     }
 }

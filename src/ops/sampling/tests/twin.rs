@@ -11,7 +11,7 @@ pub(super) struct Twin(pub Vec<(u32, f64)>);
 impl Twin {
     pub fn new(values: &[f32], bias: &[(u32, f32)], row: &Row) -> Self {
         let mut logits: Vec<f32> =
-            values.iter().map(|&x| if row.probabilities { x.ln() } else { x }).collect();
+            values.iter().map(|&x| if row.probabilities { f64::from(x).ln() as f32 } else { x }).collect();
         for entries in [bias, row.step_bias] {
             let mut sums = vec![0.0; logits.len()];
             entries.iter().for_each(|&(id, amount)| sums[id as usize] += amount);

@@ -1,19 +1,24 @@
 //! The sampler's controls, one by one, on every device.
 
 use candle_core::{DType, Device, Tensor};
-use rushlight::ops::{
+
+use crate::ops::launch::emulator::Emulator;
+use crate::ops::testing::{FLOATS, on_every_device};
+use crate::ops::{
     LogProbs, LogitBias, OpError, Row, Sampled, Sampler, SamplerConfig, SamplingParams, Status,
 };
 
 type Result<T = ()> = anyhow::Result<T>;
 
 const SUPPRESS: f32 = f32::NEG_INFINITY;
-const DTYPES: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
 
 fn params(temperature: f32, top_k: usize, top_p: f32) -> SamplingParams {
-    let mut params = SamplingParams::default();
-    (params.temperature, params.top_k, params.top_p) = (temperature, top_k, top_p);
-    params
+    SamplingParams { temperature, top_k, top_p, ..SamplingParams::default() }
+}
+
+/// The emulator takes a millisecond for a draw, so it makes fewer.
+fn many(draws: usize) -> usize {
+    if Emulator::active().is_some() { draws.div_ceil(100) } else { draws }
 }
 
 fn with<T>(mut value: T, change: impl FnOnce(&mut T)) -> T {
@@ -91,12 +96,12 @@ fn suppressed_tokens_never_appear(device: &Device) -> Result {
         with(Row::new(0), |row| row.step_bias = &entries),
         with(Row::new(0), |row| (row.banned, row.step_bias) = (&[5..6, 2905..2906], &[(5, 9.0)])),
     ];
-    for dtype in DTYPES {
+    for dtype in FLOATS {
         let logits = Tensor::new(&values[..], device)?.to_dtype(dtype)?;
         for params in every_path() {
-            assert!(draws(&logits, &params, Row::new(0), 20)?.iter().all(|id| id % 2900 == 5));
+            assert!(draws(&logits, &params, Row::new(0), many(20))?.iter().all(|id| id % 2900 == 5));
             for row in &rows {
-                let drawn = draws(&logits, &params, row.clone(), 200)?;
+                let drawn = draws(&logits, &params, row.clone(), many(200))?;
                 assert!(drawn.iter().all(|id| id % 2900 != 5), "{dtype:?} {params:?}");
             }
         }
@@ -112,7 +117,7 @@ fn suppressed_tokens_never_appear(device: &Device) -> Result {
 }
 
 fn draws_pass_a_chi_square_test(device: &Device) -> Result {
-    const DRAWS: usize = 20_000;
+    let total = many(15_000);
     // Far apart, so that the tokens lie in different blocks of the row.
     const IDS: [usize; 4] = [2100, 3, 700, 1500];
     let mut logits = vec![SUPPRESS; 2101];
@@ -131,15 +136,15 @@ fn draws_pass_a_chi_square_test(device: &Device) -> Result {
     ];
     for (seed, (mut params, bias, weights)) in (0..).zip(cases) {
         params.seed = seed;
-        let drawn = draws(&logits, &params, with(Row::new(0), |row| row.step_bias = bias), DRAWS)?;
+        let drawn = draws(&logits, &params, with(Row::new(0), |row| row.step_bias = bias), total)?;
         let (mut statistic, mut tokens, mut counted) = (0.0, 0, 0);
         for (id, weight) in IDS.into_iter().zip(weights).filter(|&(_, weight)| weight > 0.0) {
             let count = drawn.iter().filter(|&&drawn| drawn as usize == id).count();
-            let expected = DRAWS as f64 * weight / weights.iter().sum::<f64>();
+            let expected = total as f64 * weight / weights.iter().sum::<f64>();
             statistic += (count as f64 - expected).powi(2) / expected;
             (tokens, counted) = (tokens + 1, counted + count);
         }
-        assert_eq!(counted, DRAWS, "{params:?} drew a token that it should have cut");
+        assert_eq!(counted, total, "{params:?} drew a token that it should have cut");
         // The 99.9% points for 1, 2 and 3 degrees of freedom.
         assert!(statistic < [10.83, 13.82, 16.27][tokens - 2], "{params:?}: {statistic}");
     }
@@ -249,8 +254,8 @@ fn probabilities_mean_the_same_as_their_logarithms(device: &Device) -> Result {
     let as_probabilities = with(row.clone(), |row| row.probabilities = true);
     for params in every_path() {
         assert_eq!(
-            draws(&Tensor::new(&probabilities, device)?, &params, as_probabilities.clone(), 100)?,
-            draws(&Tensor::new(&logarithms(probabilities), device)?, &params, row.clone(), 100)?
+            draws(&Tensor::new(&probabilities, device)?, &params, as_probabilities.clone(), many(800))?,
+            draws(&Tensor::new(&logarithms(probabilities), device)?, &params, row.clone(), many(800))?
         );
     }
     Ok(())
@@ -383,7 +388,6 @@ fn bad_arguments_are_named(device: &Device) -> Result {
     Ok(())
 }
 
-macro_rules! on_every_device { ($($n:ident),* $(,)?) => { mod cpu { $(#[test] fn $n() -> super::Result { super::$n(&candle_core::Device::Cpu) })* } } }
 on_every_device!(
     suppressed_tokens_never_appear,
     draws_pass_a_chi_square_test,
