@@ -62,12 +62,23 @@ fn compare(report: &mut Report, vocab: usize, batch: usize) -> Result<()> {
     let mut greedy = SamplingParams::default();
     report.compare(&case("greedy / vector maximum"), 1.0 / 1.5, sampling(&logits, &rows, &greedy)?, bare)?;
 
+    let log_softmax = || Ok(candle_nn::ops::log_softmax(&logits, 1)?);
+    let amounts = [f32::NEG_INFINITY, -1.0, 1.0].into_iter().cycle().take(5000);
+    let large = LogitBias::new(amounts.map(|amount| (rng.random_range(0..vocab as u32), amount)))?;
+    let mut steered = rows.clone();
+    steered.iter_mut().for_each(|row| row.bias = Some(&large));
+    report.compare(
+        &case("greedy, 5000 biases / log_softmax"),
+        1.0,
+        sampling(&logits, &steered, &greedy)?,
+        log_softmax,
+    )?;
+
     // What Whisper asks for on every token.
     let timestamps = vocab as u32 - 1501;
     let banned = [timestamps - 1..timestamps, timestamps..timestamps + 400];
     rows.iter_mut().for_each(|row| (row.banned, row.group_start) = (&banned, Some(timestamps + 1450)));
     greedy.log_probs = LogProbs::Vocabulary;
-    let log_softmax = || Ok(candle_nn::ops::log_softmax(&logits, 1)?);
     report.compare(
         &case("scored greedy, bans / log_softmax"),
         1.0,

@@ -23,20 +23,61 @@ fn logarithm(probability: f32) -> f32 {
 #[repr(align(64))]
 struct Buffer([f32; BLOCK]);
 
+/// What a thread's [`Blocks`] work in.
+pub(super) struct Memory {
+    bounds: Vec<f32>,
+    buffer: Buffer,
+}
+
+impl Memory {
+    pub fn new(vocab: usize) -> Self {
+        Self { bounds: vec![0.0; most(vocab)], buffer: Buffer([0.0; BLOCK]) }
+    }
+}
+
+/// Biases and bans, each in ascending order.
+#[derive(Clone, Copy)]
+struct Lists<'a> {
+    bias: &'a [(u32, f32)],
+    step_bias: &'a [(u32, f32)],
+    banned: &'a [Range<u32>],
+}
+
+impl Lists<'_> {
+    /// Those that touch some of the ids.
+    #[inline]
+    fn within(self, ids: &Range<usize>) -> Self {
+        let (start, end) = (ids.start as u32, ids.end as u32);
+        let entries = |list| run_of(list, |&(id, _): &(u32, f32)| id < start, |&(id, _)| id < end);
+        let banned = run_of(self.banned, |ban| ban.end <= start, |ban| ban.start < end);
+        Self { bias: entries(self.bias), step_bias: entries(self.step_bias), banned }
+    }
+
+    fn is_empty(self) -> bool {
+        self.bias.is_empty() && self.step_bias.is_empty() && self.banned.is_empty()
+    }
+}
+
+/// The items after those that come `before`, for as long as they are `inside`.
+#[inline]
+fn run_of<T>(list: &[T], before: impl Fn(&T) -> bool, inside: impl Fn(&T) -> bool) -> &[T] {
+    let rest = &list[list.partition_point(before)..];
+    &rest[..rest.iter().take_while(|item| inside(item)).count()]
+}
+
 pub(super) struct Blocks<'a, T> {
     pub isa: Isa,
     row: &'a [T],
     stride: usize,
     vocab: usize,
     probabilities: bool,
-    biases: [&'a [(u32, f32)]; 2],
-    banned: &'a [Range<u32>],
+    lists: Lists<'a>,
     group_start: usize,
     /// The group's first block, or 0 if there is no group.
     pub group: usize,
     /// No logit of a block exceeds its bound. A block whose bound is −∞ is not read.
     pub bounds: &'a mut [f32],
-    buffer: Buffer,
+    buffer: &'a mut [f32; BLOCK],
 }
 
 impl<'a, T: Element> Blocks<'a, T> {
@@ -46,12 +87,12 @@ impl<'a, T: Element> Blocks<'a, T> {
         stride: usize,
         plan: &'a Plan,
         edits: &'a Edits,
-        bounds: &'a mut Vec<f32>,
+        memory: &'a mut Memory,
     ) -> Self {
         let (vocab, group_start) = (plan.vocab, edits.group_start);
         let group = group_start.div_ceil(BLOCK);
-        bounds.clear();
-        bounds.resize(group + (vocab - group_start).div_ceil(BLOCK), f32::NEG_INFINITY);
+        let bounds = &mut memory.bounds[..group + (vocab - group_start).div_ceil(BLOCK)];
+        bounds.fill(f32::NEG_INFINITY);
         let bias = edits.bias.as_ref();
         let mut blocks = Self {
             isa,
@@ -59,18 +100,21 @@ impl<'a, T: Element> Blocks<'a, T> {
             stride,
             vocab,
             probabilities: edits.probabilities,
-            biases: [bias.map_or(&[], LogitBias::entries), &plan.step_bias[edits.step_bias.clone()]],
-            banned: &plan.banned[edits.banned.clone()],
+            lists: Lists {
+                bias: bias.map_or(&[], LogitBias::entries),
+                step_bias: &plan.step_bias[edits.step_bias.clone()],
+                banned: &plan.banned[edits.banned.clone()],
+            },
             group_start,
             group,
             bounds,
-            buffer: Buffer([0.0; BLOCK]),
+            buffer: &mut memory.buffer.0,
         };
         blocks.bound_unbanned();
         for &(id, amount) in bias.map_or(&[][..], LogitBias::boosts) {
             blocks.raise_bound(id as usize, blocks.logit(id as usize) + amount);
         }
-        for &(id, amount) in blocks.biases[1].iter().filter(|entry| entry.1 > 0.0) {
+        for &(id, amount) in blocks.lists.step_bias.iter().filter(|entry| entry.1 > 0.0) {
             let biased = blocks.logit(id as usize) + bias.map_or(0.0, |bias| bias.get(id));
             blocks.raise_bound(id as usize, biased + amount);
         }
@@ -80,7 +124,7 @@ impl<'a, T: Element> Blocks<'a, T> {
     /// Bounds each block that is not wholly banned by its largest logit before any bias.
     fn bound_unbanned(&mut self) {
         let (mut start, end) = (0, self.vocab as u32);
-        for ban in self.banned.iter().chain([&(end..end)]) {
+        for ban in self.lists.banned.iter().chain([&(end..end)]) {
             if start < ban.start as usize {
                 let (first, last) = (self.block_of(start), self.block_of(ban.start as usize - 1));
                 self.bound(first..self.group.min(last + 1));
@@ -139,41 +183,35 @@ impl<'a, T: Element> Blocks<'a, T> {
         self.bounds[block] > f32::NEG_INFINITY
     }
 
-    fn biases_in(&self, ids: &Range<usize>) -> impl Iterator<Item = &'a (u32, f32)> + use<'a, T> {
-        let Range { start, end } = *ids;
-        self.biases.into_iter().flat_map(move |list| {
-            let from_start = &list[list.partition_point(|entry| (entry.0 as usize) < start)..];
-            from_start.iter().take_while(move |entry| (entry.0 as usize) < end)
-        })
-    }
-
-    fn bans_in(&self, ids: &Range<usize>) -> impl Iterator<Item = Range<usize>> + use<'a, T> {
-        let Range { start, end } = *ids;
-        let from_start = &self.banned[self.banned.partition_point(|ban| ban.end as usize <= start)..];
-        let clipped =
-            from_start.iter().map(move |ban| start.max(ban.start as usize)..end.min(ban.end as usize));
-        clipped.take_while(|ban| !ban.is_empty())
-    }
-
     /// A block's logits after the biases and bans, padded with −∞ to whole vectors. NaN stands for −∞.
     pub fn load(&mut self, block: usize) -> &[f32] {
         let ids = self.ids(block);
-        if self.stride == 1 && !self.probabilities {
-            self.isa.run(Widen(&self.row[ids.clone()], &mut self.buffer.0[..ids.len()]));
+        self.load_with(self.lists.within(&ids), ids)
+    }
+
+    fn load_with(&mut self, lists: Lists, ids: Range<usize>) -> &[f32] {
+        if self.is_plain() {
+            self.isa.run(Widen(&self.row[ids.clone()], &mut self.buffer[..ids.len()]));
         } else {
             for id in ids.clone() {
-                self.buffer.0[id - ids.start] = self.logit(id);
+                self.buffer[id - ids.start] = self.logit(id);
             }
         }
-        for &(id, amount) in self.biases_in(&ids) {
-            self.buffer.0[id as usize - ids.start] += amount;
+        for &(id, amount) in lists.bias.iter().chain(lists.step_bias) {
+            self.buffer[id as usize - ids.start] += amount;
         }
-        for ban in self.bans_in(&ids) {
-            self.buffer.0[ban.start - ids.start..ban.end - ids.start].fill(f32::NEG_INFINITY);
+        for ban in lists.banned {
+            let (start, end) = (ids.start.max(ban.start as usize), ids.end.min(ban.end as usize));
+            self.buffer[start - ids.start..end - ids.start].fill(f32::NEG_INFINITY);
         }
-        let padded = &mut self.buffer.0[..ids.len().next_multiple_of(LANES)];
+        let padded = &mut self.buffer[..ids.len().next_multiple_of(LANES)];
         padded[ids.len()..].fill(f32::NEG_INFINITY);
         padded
+    }
+
+    /// Whether vectors of logits can be read straight from the row.
+    fn is_plain(&self) -> bool {
+        self.stride == 1 && !self.probabilities
     }
 
     /// The best token of some blocks. Bounds that prove too high are lowered on the way.
@@ -197,11 +235,11 @@ impl<'a, T: Element> Blocks<'a, T> {
             return 0.0;
         }
         let (isa, ids) = (self.isa, self.ids(block));
-        let edited = self.biases_in(&ids).next().is_some() || self.bans_in(&ids).next().is_some();
-        f64::from(if edited || self.probabilities || self.stride != 1 {
-            isa.run(Mass(self.load(block), weight))
-        } else {
+        let lists = self.lists.within(&ids);
+        f64::from(if lists.is_empty() && self.is_plain() {
             isa.run(Mass(&self.row[ids], weight))
+        } else {
+            isa.run(Mass(self.load_with(lists, ids), weight))
         })
     }
 

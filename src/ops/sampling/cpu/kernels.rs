@@ -1,13 +1,17 @@
 //! The vector loops. Each treats a NaN as −∞.
 
+use std::f32::consts::LOG2_E;
+
 use super::blocks::BLOCK;
 use super::rank::Rank;
-use crate::simd::{Element, Kernel, LANES, Vector, math};
+use crate::simd::{Element, Kernel, LANES, Vector};
 
 const LOWEST: f32 = f32::NEG_INFINITY;
+/// Floats from here up are whole numbers, and count in their low bits.
+const WHOLE: f32 = 8_388_608.0;
 
-/// Bins of the mass histogram for each unit of log-weight. The last bin takes all that lie further down.
-const BINS_PER_UNIT: f32 = 64.0;
+/// Bins of the mass histogram for each halving of the weight. The last bin takes all that lie further down.
+const BINS_PER_OCTAVE: f32 = 64.0;
 pub(super) const BINS: usize = 2048;
 
 /// The weight of a logit x is exp((x − peak) · scale).
@@ -22,10 +26,26 @@ impl Weight {
         f64::from(((logit - self.peak) * self.scale).max(LOWEST).exp())
     }
 
+    /// The weights' logarithms to base 2, no lower than −127.
     #[inline(always)]
     fn logs<V: Vector>(self, logits: V) -> V {
-        logits.sub(V::splat(self.peak)).mul(V::splat(self.scale))
+        let scale = V::splat((self.scale * LOG2_E).min(f32::MAX));
+        logits.sub(V::splat(self.peak)).mul(scale).max(V::splat(-127.0))
     }
+}
+
+/// `sum` plus 2ˣ, which is 0 at −127. With the change of base folded into the scale, it needs fewer
+/// multiplications than `math::exp`.
+#[inline(always)]
+fn add_exp2<V: Vector>(sum: V, x: V) -> V {
+    let rounder = V::splat(1.5 * WHOLE + 127.0);
+    let biased = x.add(rounder);
+    let fraction = x.sub(biased.sub(rounder));
+    let mut series = V::splat(0.001_326_473);
+    for coefficient in [0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0] {
+        series = series.mul_add(fraction, V::splat(coefficient));
+    }
+    series.mul_add(biased.low_bits_to_exponent(), sum)
 }
 
 #[inline(always)]
@@ -113,10 +133,10 @@ impl<T: Element> Kernel for Mass<'_, T> {
         let (vectors, tail) = self.0.as_chunks();
         let mut sum = V::splat(0.0);
         for vector in vectors {
-            sum = sum.add(math::exp(self.1.logs(T::load::<V>(vector))));
+            sum = add_exp2(sum, self.1.logs(T::load::<V>(vector)));
         }
         if !tail.is_empty() {
-            sum = sum.add(math::exp(self.1.logs(T::load_or::<V>(tail, LOWEST))));
+            sum = add_exp2(sum, self.1.logs(T::load_or::<V>(tail, LOWEST)));
         }
         sum.sum()
     }
@@ -132,21 +152,20 @@ impl Kernel for Histogram<'_> {
     fn run<V: Vector>(self) {
         for lanes in self.0.as_chunks().0 {
             let logs = self.1.logs(V::load(lanes));
-            for (bin, weight) in bins(logs).to_array().into_iter().zip(math::exp(logs).to_array()) {
+            for (bin, weight) in
+                bins(logs).to_array().into_iter().zip(add_exp2(V::splat(0.0), logs).to_array())
+            {
                 self.2[bin.to_bits() as usize % BINS] += f64::from(weight);
             }
         }
     }
 }
 
-/// Floats from here up are whole numbers, and count in their low bits.
-const WHOLE: f32 = 8_388_608.0;
-
 /// `WHOLE` plus the bin of each log-weight.
 #[inline(always)]
 fn bins<V: Vector>(logs: V) -> V {
-    let last = V::splat((1.0 - BINS as f32) / BINS_PER_UNIT);
-    logs.max(last).mul_add(V::splat(-BINS_PER_UNIT), V::splat(WHOLE))
+    let last = V::splat((1.0 - BINS as f32) / BINS_PER_OCTAVE);
+    logs.max(last).mul_add(V::splat(-BINS_PER_OCTAVE), V::splat(WHOLE))
 }
 
 /// Which logits to collect.

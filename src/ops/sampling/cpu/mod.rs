@@ -1,7 +1,7 @@
 //! Sampling on the CPU.
 //!
 //! One vector pass over a row bounds each block of it from above. Biases and bans are then applied only to
-//! the blocks that matter, one at a time on the stack, so the row is never copied.
+//! the blocks that matter, one at a time in a small buffer, so the row is never copied.
 
 mod blocks;
 mod choose;
@@ -27,7 +27,7 @@ pub(in crate::ops::sampling) struct Workspace {
 }
 
 struct Worker {
-    bounds: Vec<f32>,
+    memory: blocks::Memory,
     scratch: Scratch,
 }
 
@@ -43,7 +43,9 @@ impl Workspace {
     }
 
     pub fn bytes(config: &SamplerConfig) -> usize {
-        let worker = blocks::most(config.vocab) * size_of::<f32>() + Scratch::bytes(config.vocab);
+        let worker = size_of::<Worker>()
+            + blocks::most(config.vocab) * size_of::<f32>()
+            + Scratch::bytes(config.vocab);
         let history = config.slots * config.max_length * size_of::<u32>();
         history + threads(config.slots * config.max_steps, config.vocab) * worker
     }
@@ -54,7 +56,7 @@ impl Workspace {
         let work = |jobs: &[Job], outcomes: &mut [Outcome], worker: &mut Worker| {
             for (job, outcomes) in jobs.iter().zip(outcomes.chunks_mut(plan.width)) {
                 let row = &logits[strides.start(job)..];
-                let blocks = Blocks::new(isa, row, strides.column, plan, &job.edits, &mut worker.bounds);
+                let blocks = Blocks::new(isa, row, strides.column, plan, &job.edits, &mut worker.memory);
                 worker.scratch.choose(blocks, job.choice, outcomes);
             }
         };
@@ -79,7 +81,7 @@ impl Workspace {
 
 impl Worker {
     fn new(vocab: usize) -> Self {
-        Self { bounds: Vec::with_capacity(blocks::most(vocab)), scratch: Scratch::new(vocab) }
+        Self { memory: blocks::Memory::new(vocab), scratch: Scratch::new(vocab) }
     }
 }
 

@@ -66,6 +66,11 @@ fn draws(logits: &Tensor, params: &SamplingParams, row: Row, count: usize) -> Re
     Ok(ids(&sampler.sample(&logits.broadcast_left((1, count))?, &[row])?))
 }
 
+/// The emulator takes over one thread only.
+fn outside_the_emulator<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| scope.spawn(work).join().unwrap())
+}
+
 fn ids(results: &[Sampled]) -> Vec<u32> {
     results.iter().map(|sampled| sampled.id).collect()
 }
@@ -117,7 +122,7 @@ fn suppressed_tokens_never_appear(device: &Device) -> Result {
 }
 
 fn draws_pass_a_chi_square_test(device: &Device) -> Result {
-    let total = many(15_000);
+    const DRAWS: usize = 20_000;
     // Far apart, so that the tokens lie in different blocks of the row.
     const IDS: [usize; 4] = [2100, 3, 700, 1500];
     let mut logits = vec![SUPPRESS; 2101];
@@ -136,18 +141,42 @@ fn draws_pass_a_chi_square_test(device: &Device) -> Result {
     ];
     for (seed, (mut params, bias, weights)) in (0..).zip(cases) {
         params.seed = seed;
-        let drawn = draws(&logits, &params, with(Row::new(0), |row| row.step_bias = bias), total)?;
+        let drawn = draws(&logits, &params, with(Row::new(0), |row| row.step_bias = bias), DRAWS)?;
         let (mut statistic, mut tokens, mut counted) = (0.0, 0, 0);
         for (id, weight) in IDS.into_iter().zip(weights).filter(|&(_, weight)| weight > 0.0) {
             let count = drawn.iter().filter(|&&drawn| drawn as usize == id).count();
-            let expected = total as f64 * weight / weights.iter().sum::<f64>();
+            let expected = DRAWS as f64 * weight / weights.iter().sum::<f64>();
             statistic += (count as f64 - expected).powi(2) / expected;
             (tokens, counted) = (tokens + 1, counted + count);
         }
-        assert_eq!(counted, total, "{params:?} drew a token that it should have cut");
+        assert_eq!(counted, DRAWS, "{params:?} drew a token that it should have cut");
         // The 99.9% points for 1, 2 and 3 degrees of freedom.
         assert!(statistic < [10.83, 13.82, 16.27][tokens - 2], "{params:?}: {statistic}");
     }
+    Ok(())
+}
+
+#[test]
+fn draws_pass_a_chi_square_test_on_the_cpu() -> Result {
+    draws_pass_a_chi_square_test(&Device::Cpu)
+}
+
+/// The emulator is too slow for so many draws. The next test ties its draws to the CPU's.
+#[cfg(feature = "cuda")]
+mod draws_pass_a_chi_square_test {
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn gpu() -> super::Result {
+        super::draws_pass_a_chi_square_test(&candle_core::Device::new_cuda(0)?)
+    }
+}
+
+fn a_long_run_of_draws_is_the_cpus(device: &Device) -> Result {
+    // More steps than the kernels take at once.
+    let run = |device| {
+        draws(&Tensor::new(&[0.5f32, 0.0, 1.0, 0.2], device)?, &params(1.0, 3, 1.0), Row::new(0), 140)
+    };
+    assert_eq!(run(device)?, outside_the_emulator(|| run(&Device::Cpu))?);
     Ok(())
 }
 
@@ -181,7 +210,10 @@ fn requests_keep_their_own_parameters_wherever_they_are_in_the_batch(device: &De
     }
     let on_cpu = Tensor::new(&values[..], &Device::Cpu)?;
     for (slot, params) in requests.iter().enumerate() {
-        assert_eq!(history(&sampler, slot)?, draws(&on_cpu, params, row(0, slot), 16)?);
+        assert_eq!(
+            history(&sampler, slot)?,
+            outside_the_emulator(|| draws(&on_cpu, params, row(0, slot), 16))?
+        );
     }
     let reseeded = with(requests[1].clone(), |params| params.seed += 1 << 40);
     assert_ne!(history(&sampler, 1)?, draws(&on_cpu, &reseeded, row(0, 1), 16)?);
@@ -390,7 +422,7 @@ fn bad_arguments_are_named(device: &Device) -> Result {
 
 on_every_device!(
     suppressed_tokens_never_appear,
-    draws_pass_a_chi_square_test,
+    a_long_run_of_draws_is_the_cpus,
     ties_and_special_values,
     requests_keep_their_own_parameters_wherever_they_are_in_the_batch,
     a_skipped_row_changes_nothing,
