@@ -113,7 +113,7 @@ DEVICE Bucket narrow_down(uint32_t count, Key key_at, Mass mass_of, u64 target) 
 // Calls `produce(add)`, puts each key that it adds in `keys` in any order, and returns how many there are.
 template <typename Produce> DEVICE uint32_t collect(u64 *keys, Produce produce) {
     __shared__ uint32_t count;
-    __syncthreads();  // Others may still be reading `count`, or the keys that these replace.
+    __syncthreads();  // Others may still be reading the last call's `count`.
     if (threadIdx.x == 0) count = 0;
     __syncthreads();
     produce([&](u64 key) { keys[atomicAdd(&count, 1u)] = key; });

@@ -8,7 +8,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 
 use super::twin::{Twin, log_prob};
-use crate::ops::sampling::philox;
+
 use crate::ops::{LogProbs, LogitBias, Row, Sampler, SamplerConfig, SamplingParams, Status};
 
 const SUPPRESS: f32 = f32::NEG_INFINITY;
@@ -168,7 +168,7 @@ pub(super) fn check(make: &dyn Fn(&SamplerConfig) -> Sampler, vocab: usize, dtyp
                 );
                 continue;
             }
-            let choices = twin.choices(params, f64::from(philox::draw(params.seed, step)) / 2f64.powi(32));
+            let choices = twin.choices(params, step);
             assert!(choices.contains(&sampled.id), "{context}: {sampled:?}, expected one of {choices:?}");
             assert_close(sampled.log_prob, twin.log_prob(sampled.id, params), &context);
             histories[row].push(sampled.id);

@@ -5,11 +5,14 @@ mod controls;
 mod twin;
 
 use candle_core::Device;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
 
+use self::twin::Twin;
 use super::op::Workspace;
-use super::{Sampler, SamplerConfig};
+use super::{Row, Sampler, SamplerConfig, SamplingParams};
 use crate::ops::launch::emulator::Emulator;
-use crate::ops::testing::{FLOATS, on_every_device};
+use crate::ops::testing::{FLOATS, on_every_device, random};
 use crate::simd::Isa;
 
 /// Vocabularies, each with its share of the batches.
@@ -29,7 +32,23 @@ fn matches_the_twin(device: &Device) -> anyhow::Result<()> {
     Ok(())
 }
 
-on_every_device!(matches_the_twin);
+/// Tokens of nearly equal mass share one bin, so that selection needs several passes to tell them apart.
+fn draws_from_a_flat_row_match_the_twin(device: &Device) -> anyhow::Result<()> {
+    const VOCAB: usize = 30_000;
+    let logits = random(&mut StdRng::seed_from_u64(0), &[1, VOCAB], 1.0..2.5)?;
+    let twin = Twin::new(&logits.to_vec2()?[0], &[], &Row::new(0));
+    let mut sampler = Sampler::new(&SamplerConfig::new(1, VOCAB, 2), device)?;
+    for (seed, top_k) in [(0, 0), (1, 0), (2, 1024)] {
+        let params =
+            SamplingParams { temperature: 1e6, top_k, top_p: 0.9, seed, ..SamplingParams::default() };
+        sampler.start(0, &params)?;
+        let id = sampler.sample(&logits.to_device(device)?, &[Row::new(0)])?[0].id;
+        assert!(twin.choices(&params, 0).contains(&id), "{params:?}");
+    }
+    Ok(())
+}
+
+on_every_device!(matches_the_twin, draws_from_a_flat_row_match_the_twin);
 
 #[test]
 fn the_other_instruction_sets_match_the_twin() {

@@ -1,5 +1,6 @@
 //! Sampling as it is specified: a full copy of the row, a sort, and sums in `f64`.
 
+use crate::ops::sampling::philox;
 use crate::ops::{LogProbs, Row, SamplingParams};
 
 /// How far rounding may move a cumulative probability.
@@ -42,8 +43,8 @@ impl Twin {
         }
     }
 
-    /// The token for a draw of `share`, with any that rounding could put in its place.
-    pub fn choices(&self, params: &SamplingParams, share: f64) -> Vec<u32> {
+    /// The token for draw number `step`, with any that rounding could put in its place.
+    pub fn choices(&self, params: &SamplingParams, step: u64) -> Vec<u32> {
         if params.temperature == 0.0 {
             return vec![self.0[0].0];
         }
@@ -56,6 +57,7 @@ impl Twin {
             cumulative
                 .push(cumulative[index] + ((token.1 - self.0[0].1) / f64::from(params.temperature)).exp());
         }
+        let share = f64::from(philox::draw(params.seed, step)) / 2f64.powi(32);
         let reaching = |mass: f64| cumulative.partition_point(|&sum| sum < mass).clamp(1, tokens.len());
         let [first, last] = [-SLACK, SLACK].map(|slack| {
             let kept = cumulative[reaching((f64::from(params.top_p) + slack) * cumulative[tokens.len()])];
