@@ -109,10 +109,11 @@ DEVICE void visit_row(const T *row, uint32_t count, uint64_t stride, Visit visit
     }
 }
 
-// Combines the values of a whole warp, and gives every lane the result. `combine` must be commutative.
-template <typename T, typename Combine> DEVICE T warp_reduce(T value, Combine combine) {
+// Combines the values of each GROUP lanes, and gives them all the result. Every lane of the warp must call
+// it, and `combine` must be commutative.
+template <uint32_t GROUP = WARP, typename T, typename Combine> DEVICE T warp_reduce(T value, Combine combine) {
 #pragma unroll
-    for (uint32_t distance = WARP / 2; distance > 0; distance /= 2) {
+    for (uint32_t distance = GROUP / 2; distance > 0; distance /= 2) {
         value = combine(value, __shfl_xor_sync(ALL_LANES, value, distance));
     }
     return value;

@@ -28,6 +28,11 @@ struct Matrices {
         return static_cast<const T *>(data) + offset(matrix, row, column);
     }
 
+    // N values from a row that `at` gave. For more than one, the rows must be dense and aligned.
+    template <typename T, uint32_t N> DEVICE void read(const T *row, uint32_t column, float (&values)[N]) const {
+        load(row + (N == 1 ? column * column_stride : column), values);
+    }
+
     // One value of whatever dtype, for small operands that are not worth a kernel for each.
     DEVICE float value(uint32_t matrix, uint32_t row, uint32_t column) const {
         const uint64_t index = offset(matrix, row, column);

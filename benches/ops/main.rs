@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --bench ops [-- NAME]` runs the ops whose name contains `NAME`. It fails if a target is missed.
 
+mod hyper_connections;
 mod moments;
 
 use std::hint::black_box;
@@ -15,7 +16,8 @@ const ROUND_TIME: Duration = Duration::from_millis(30);
 type Benchmark = fn(&mut Report) -> Result<()>;
 
 fn main() -> Result<()> {
-    let benchmarks: &[(&str, Benchmark)] = &[("moments", moments::run)];
+    let benchmarks: &[(&str, Benchmark)] =
+        &[("moments", moments::run), ("hyper_connections", hyper_connections::run)];
     let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
     let mut report = Report { missed: 0 };
     println!("{} threads, best of {ROUNDS} rounds", rayon::current_num_threads());

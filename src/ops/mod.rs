@@ -2,12 +2,18 @@
 
 mod custom;
 mod error;
+mod hyper_connections;
 #[cfg(any(feature = "cuda", test))]
 mod launch;
 mod moments;
 mod operand;
+mod reader;
 #[cfg(test)]
 mod testing;
 
 pub use error::OpError;
+pub use hyper_connections::{
+    HcOptions, PreMix, hc_head, hc_post_mix, hc_post_mix_into, hc_pre_mix, hc_pre_mix_from_mixes,
+    hc_pre_mix_into,
+};
 pub use moments::{Moments, attention_moments};

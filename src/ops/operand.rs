@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use candle_core::{DType, Tensor};
 
 use super::OpError;
-use crate::simd::{Element, LANES, Vector};
 
 /// The most matrices in a batch, and the most rows or columns in one. Kernels index them with 32 bits.
 const LARGEST_SIZE: usize = 1 << 30;
@@ -110,17 +109,3 @@ macro_rules! with_float {
     };
 }
 pub(crate) use with_float;
-
-/// Loads up to `count` values that lie `stride` apart, followed by zeros.
-#[inline(always)]
-pub(crate) fn gather<V: Vector, T: Element>(values: &[T], stride: usize, count: usize) -> V {
-    match values.first_chunk() {
-        Some(whole) if stride == 1 && count >= LANES => T::load(whole),
-        _ => V::load(&gather_lanes(values, stride, count)),
-    }
-}
-
-#[inline(never)]
-fn gather_lanes<T: Element>(values: &[T], stride: usize, count: usize) -> [f32; LANES] {
-    std::array::from_fn(|lane| if lane < count { values[lane * stride].widen() } else { 0.0 })
-}

@@ -9,7 +9,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{AttentionMoments, LEAST_MASS};
-use crate::ops::operand::gather;
+use crate::ops::reader::gather;
 use crate::simd::{Element, Isa, Kernel, LANES, Vector, math};
 
 /// Fewer elements than this are not worth handing to another thread.
