@@ -1,7 +1,7 @@
 //! Sampling on the CPU.
 //!
 //! One vector pass over a row bounds each block of it from above. Biases and bans are then applied only to
-//! the blocks that matter, one at a time on the stack, so the row is never copied.
+//! the blocks that matter, one at a time in a small buffer, so the row is never copied.
 
 mod blocks;
 mod choose;
@@ -27,7 +27,7 @@ pub(in crate::ops::sampling) struct Workspace {
 }
 
 struct Worker {
-    bounds: Vec<f32>,
+    memory: blocks::Memory,
     scratch: Scratch,
 }
 
@@ -43,23 +43,25 @@ impl Workspace {
     }
 
     pub fn bytes(config: &SamplerConfig) -> usize {
-        let worker = blocks::most(config.vocab) * size_of::<f32>() + Scratch::bytes(config.vocab);
+        let worker = size_of::<Worker>()
+            + blocks::most(config.vocab) * size_of::<f32>()
+            + Scratch::bytes(config.vocab);
         let history = config.slots * config.max_length * size_of::<u32>();
         history + threads(config.slots * config.max_steps, config.vocab) * worker
     }
 
-    pub fn run<T: Element>(&mut self, logits: &[T], strides: Strides, plan: &Plan) -> Vec<Outcome> {
-        let mut outcomes = vec![[NO_TOKEN, 0]; plan.jobs.len() * plan.width];
+    pub fn run<T: Element>(&mut self, logits: &[T], strides: Strides, plan: &Plan, outcomes: &mut [Outcome]) {
+        outcomes.fill([NO_TOKEN, 0]);
         let isa = self.isa;
         let work = |jobs: &[Job], outcomes: &mut [Outcome], worker: &mut Worker| {
             for (job, outcomes) in jobs.iter().zip(outcomes.chunks_mut(plan.width)) {
                 let row = &logits[strides.start(job)..];
-                let blocks = Blocks::new(isa, row, strides.column, plan, &job.edits, &mut worker.bounds);
+                let blocks = Blocks::new(isa, row, strides.column, plan, &job.edits, &mut worker.memory);
                 worker.scratch.choose(blocks, job.choice, outcomes);
             }
         };
         match threads(plan.jobs.len(), plan.vocab) {
-            1 => work(&plan.jobs, &mut outcomes, &mut self.workers[0]),
+            1 => work(&plan.jobs, outcomes, &mut self.workers[0]),
             threads => {
                 // The call may come from a larger pool than the sampler was made in.
                 self.workers.resize_with(threads.max(self.workers.len()), || Worker::new(plan.vocab));
@@ -69,18 +71,17 @@ impl Workspace {
                     .for_each(|(jobs, outcomes, worker)| work(jobs, outcomes, worker));
             }
         }
-        for (job, &[id, _]) in plan.jobs.iter().zip(&outcomes) {
+        for (job, &[id, _]) in plan.jobs.iter().zip(&*outcomes) {
             if let Some(record) = job.record.filter(|record| id != NO_TOKEN && record.end_id != Some(id)) {
                 self.history[record.index] = id;
             }
         }
-        outcomes
     }
 }
 
 impl Worker {
     fn new(vocab: usize) -> Self {
-        Self { bounds: Vec::with_capacity(blocks::most(vocab)), scratch: Scratch::new(vocab) }
+        Self { memory: blocks::Memory::new(vocab), scratch: Scratch::new(vocab) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Sampling as it is specified: a full copy of the row, a sort, and sums in `f64`.
 
+use crate::ops::sampling::philox;
 use crate::ops::{LogProbs, Row, SamplingParams};
 
 /// How far rounding may move a cumulative probability.
@@ -11,7 +12,7 @@ pub(super) struct Twin(pub Vec<(u32, f64)>);
 impl Twin {
     pub fn new(values: &[f32], bias: &[(u32, f32)], row: &Row) -> Self {
         let mut logits: Vec<f32> =
-            values.iter().map(|&x| if row.probabilities { x.ln() } else { x }).collect();
+            values.iter().map(|&x| if row.probabilities { f64::from(x).ln() as f32 } else { x }).collect();
         for entries in [bias, row.step_bias] {
             let mut sums = vec![0.0; logits.len()];
             entries.iter().for_each(|&(id, amount)| sums[id as usize] += amount);
@@ -42,8 +43,8 @@ impl Twin {
         }
     }
 
-    /// The token for a draw of `share`, with any that rounding could put in its place.
-    pub fn choices(&self, params: &SamplingParams, share: f64) -> Vec<u32> {
+    /// The token for draw number `step`, with any that rounding could put in its place.
+    pub fn choices(&self, params: &SamplingParams, step: u64) -> Vec<u32> {
         if params.temperature == 0.0 {
             return vec![self.0[0].0];
         }
@@ -56,6 +57,7 @@ impl Twin {
             cumulative
                 .push(cumulative[index] + ((token.1 - self.0[0].1) / f64::from(params.temperature)).exp());
         }
+        let share = f64::from(philox::draw(params.seed, step)) / 2f64.powi(32);
         let reaching = |mass: f64| cumulative.partition_point(|&sum| sum < mass).clamp(1, tokens.len());
         let [first, last] = [-SLACK, SLACK].map(|slack| {
             let kept = cumulative[reaching((f64::from(params.top_p) + slack) * cumulative[tokens.len()])];

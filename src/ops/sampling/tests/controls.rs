@@ -1,19 +1,24 @@
 //! The sampler's controls, one by one, on every device.
 
 use candle_core::{DType, Device, Tensor};
-use rushlight::ops::{
+
+use crate::ops::launch::emulator::Emulator;
+use crate::ops::testing::{FLOATS, on_every_device};
+use crate::ops::{
     LogProbs, LogitBias, OpError, Row, Sampled, Sampler, SamplerConfig, SamplingParams, Status,
 };
 
 type Result<T = ()> = anyhow::Result<T>;
 
 const SUPPRESS: f32 = f32::NEG_INFINITY;
-const DTYPES: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
 
 fn params(temperature: f32, top_k: usize, top_p: f32) -> SamplingParams {
-    let mut params = SamplingParams::default();
-    (params.temperature, params.top_k, params.top_p) = (temperature, top_k, top_p);
-    params
+    SamplingParams { temperature, top_k, top_p, ..SamplingParams::default() }
+}
+
+/// The emulator takes a millisecond for a draw, so it makes fewer.
+fn many(draws: usize) -> usize {
+    if Emulator::active().is_some() { draws.div_ceil(100) } else { draws }
 }
 
 fn with<T>(mut value: T, change: impl FnOnce(&mut T)) -> T {
@@ -61,6 +66,11 @@ fn draws(logits: &Tensor, params: &SamplingParams, row: Row, count: usize) -> Re
     Ok(ids(&sampler.sample(&logits.broadcast_left((1, count))?, &[row])?))
 }
 
+/// The emulator takes over one thread only.
+fn outside_the_emulator<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|scope| scope.spawn(work).join().unwrap())
+}
+
 fn ids(results: &[Sampled]) -> Vec<u32> {
     results.iter().map(|sampled| sampled.id).collect()
 }
@@ -91,12 +101,12 @@ fn suppressed_tokens_never_appear(device: &Device) -> Result {
         with(Row::new(0), |row| row.step_bias = &entries),
         with(Row::new(0), |row| (row.banned, row.step_bias) = (&[5..6, 2905..2906], &[(5, 9.0)])),
     ];
-    for dtype in DTYPES {
+    for dtype in FLOATS {
         let logits = Tensor::new(&values[..], device)?.to_dtype(dtype)?;
         for params in every_path() {
-            assert!(draws(&logits, &params, Row::new(0), 20)?.iter().all(|id| id % 2900 == 5));
+            assert!(draws(&logits, &params, Row::new(0), many(20))?.iter().all(|id| id % 2900 == 5));
             for row in &rows {
-                let drawn = draws(&logits, &params, row.clone(), 200)?;
+                let drawn = draws(&logits, &params, row.clone(), many(200))?;
                 assert!(drawn.iter().all(|id| id % 2900 != 5), "{dtype:?} {params:?}");
             }
         }
@@ -146,6 +156,30 @@ fn draws_pass_a_chi_square_test(device: &Device) -> Result {
     Ok(())
 }
 
+#[test]
+fn draws_pass_a_chi_square_test_on_the_cpu() -> Result {
+    draws_pass_a_chi_square_test(&Device::Cpu)
+}
+
+/// The emulator is too slow for so many draws. The next test ties its draws to the CPU's.
+#[cfg(feature = "cuda")]
+mod draws_pass_a_chi_square_test {
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn gpu() -> super::Result {
+        super::draws_pass_a_chi_square_test(&candle_core::Device::new_cuda(0)?)
+    }
+}
+
+fn a_long_run_of_draws_is_the_cpus(device: &Device) -> Result {
+    // More steps than the kernels take at once.
+    let run = |device| {
+        draws(&Tensor::new(&[0.5f32, 0.0, 1.0, 0.2], device)?, &params(1.0, 3, 1.0), Row::new(0), 140)
+    };
+    assert_eq!(run(device)?, outside_the_emulator(|| run(&Device::Cpu))?);
+    Ok(())
+}
+
 fn ties_and_special_values(device: &Device) -> Result {
     for greedy in [params(0.0, 0, 1.0), params(5.0, 1, 1.0)] {
         assert_eq!(sample_once(device, &[f32::NAN, -0.0, 0.0, -1.0], &greedy, Row::new(0))?.id, 1);
@@ -176,7 +210,10 @@ fn requests_keep_their_own_parameters_wherever_they_are_in_the_batch(device: &De
     }
     let on_cpu = Tensor::new(&values[..], &Device::Cpu)?;
     for (slot, params) in requests.iter().enumerate() {
-        assert_eq!(history(&sampler, slot)?, draws(&on_cpu, params, row(0, slot), 16)?);
+        assert_eq!(
+            history(&sampler, slot)?,
+            outside_the_emulator(|| draws(&on_cpu, params, row(0, slot), 16))?
+        );
     }
     let reseeded = with(requests[1].clone(), |params| params.seed += 1 << 40);
     assert_ne!(history(&sampler, 1)?, draws(&on_cpu, &reseeded, row(0, 1), 16)?);
@@ -249,8 +286,8 @@ fn probabilities_mean_the_same_as_their_logarithms(device: &Device) -> Result {
     let as_probabilities = with(row.clone(), |row| row.probabilities = true);
     for params in every_path() {
         assert_eq!(
-            draws(&Tensor::new(&probabilities, device)?, &params, as_probabilities.clone(), 100)?,
-            draws(&Tensor::new(&logarithms(probabilities), device)?, &params, row.clone(), 100)?
+            draws(&Tensor::new(&probabilities, device)?, &params, as_probabilities.clone(), many(800))?,
+            draws(&Tensor::new(&logarithms(probabilities), device)?, &params, row.clone(), many(800))?
         );
     }
     Ok(())
@@ -383,10 +420,9 @@ fn bad_arguments_are_named(device: &Device) -> Result {
     Ok(())
 }
 
-macro_rules! on_every_device { ($($n:ident),* $(,)?) => { mod cpu { $(#[test] fn $n() -> super::Result { super::$n(&candle_core::Device::Cpu) })* } } }
 on_every_device!(
     suppressed_tokens_never_appear,
-    draws_pass_a_chi_square_test,
+    a_long_run_of_draws_is_the_cpus,
     ties_and_special_values,
     requests_keep_their_own_parameters_wherever_they_are_in_the_batch,
     a_skipped_row_changes_nothing,
