@@ -13,6 +13,8 @@ use super::{Codec, Demuxer, Event, Fault, Input, Length, Track, mp4};
 
 /// A damaged index can list billions of packets for another track.
 const MAX_OTHER_PACKETS: usize = 10_000_000;
+/// The marker and the STREAMINFO block.
+const FLAC_HEAD_BYTES: usize = 42;
 const ID3V1_BYTES: usize = 128;
 
 pub(super) struct Container {
@@ -22,6 +24,8 @@ pub(super) struct Container {
     track: Option<Track>,
     /// Seconds to add to packet times.
     shift: f64,
+    /// The bytes of packets that must still come, where that is known.
+    bytes_due: u64,
 }
 
 pub(super) struct Chosen {
@@ -36,26 +40,43 @@ impl Container {
         let mut file = input.into_file()?;
         let sounds = mp4::sound_tracks(&mut file)?;
         let sound = |id| sounds.iter().find(|sound| sound.id == id);
-        let reader = Box::new(IsoMp4Reader::try_new(stream_of(mp4::Uncut::new(file)?), Default::default())?);
+        let file = mp4::Uncut::new(file)?;
+        let bytes_due = file.fragment_bytes;
+        let reader = Box::new(IsoMp4Reader::try_new(stream_of(file), Default::default())?);
         let (chosen, mut track) =
             choose_track(&*reader, |id| sound(id).map(|sound| sound.codec_name.clone()))?;
         let shift = sound(chosen.id).map_or(0.0, |sound| sound.shift);
         track.length = chosen.seconds.map_or(track.length, |seconds| Length::Declared(seconds + shift));
-        Ok(Self { reader, chosen, track: Some(track), shift })
+        Ok(Self { reader, chosen, track: Some(track), shift, bytes_due })
     }
 
     pub fn caf(input: Input) -> Result<Self, Fault> {
         let reader = Box::new(CafReader::try_new(stream_of(input.into_file()?), Default::default())?);
         let (chosen, track) = choose_track(&*reader, |_| None)?;
-        Ok(Self { reader, chosen, track: Some(track), shift: 0.0 })
+        Ok(Self { reader, chosen, track: Some(track), shift: 0.0, bytes_due: 0 })
     }
 
-    pub fn flac(input: Input) -> Result<Self, Fault> {
-        let source = ReadOnlySource::new(UntaggedFlac::new(input)?);
+    pub fn flac(input: Input) -> Result<Box<dyn Demuxer>, Fault> {
+        let mut source = UntaggedFlac::new(input)?;
+        // A header with no frames after it, and zero for their 36-bit count.
+        let head = source.0.peek(FLAC_HEAD_BYTES + 1)?;
+        if head.len() == FLAC_HEAD_BYTES && big_endian(head, 21, 5).is_some_and(|bits| bits << 28 == 0) {
+            return Ok(Box::new(Nothing));
+        }
+        let source = ReadOnlySource::new(source);
         let reader = Box::new(FlacReader::try_new(stream_of(source), Default::default())?);
         let (chosen, track) = choose_track(&*reader, |_| None)?;
         let length = chosen.seconds.map_or(Length::Unknown, Length::Declared);
-        Ok(Self { reader, chosen, track: Some(Track { length, has_exact_times: true, ..track }), shift: 0.0 })
+        let track = Some(Track { length, has_exact_times: true, ..track });
+        Ok(Box::new(Self { reader, chosen, track, shift: 0.0, bytes_due: 0 }))
+    }
+}
+
+struct Nothing;
+
+impl Demuxer for Nothing {
+    fn next(&mut self) -> Result<Event, Fault> {
+        Ok(Event::End)
     }
 }
 
@@ -65,12 +86,17 @@ impl Demuxer for Container {
             return Ok(Event::Track(track));
         }
         for _ in 0..MAX_OTHER_PACKETS {
-            match self.reader.next_packet() {
+            let next = self.reader.next_packet();
+            if let Ok(Some(packet)) = &next {
+                self.bytes_due = self.bytes_due.saturating_sub(packet.data.len() as u64);
+            }
+            match next {
                 Ok(Some(packet)) if packet.track_id == self.chosen.id => {
                     let time = packet.pts.get() as f64 * self.chosen.seconds_per_tick + self.shift;
                     return Ok(Event::packet(packet, time));
                 }
                 Ok(Some(_)) => {}
+                Ok(None) if std::mem::take(&mut self.bytes_due) > 0 => return Ok(Event::Damage),
                 Ok(None) => return Ok(Event::End),
                 Err(Error::IoError(error))
                     if !matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidInput) =>
@@ -133,15 +159,15 @@ struct UntaggedFlac(Input);
 impl UntaggedFlac {
     fn new(mut input: Input) -> Result<Self, Fault> {
         const LAST_BLOCK: u8 = 0x80;
-        let mut marker_and_stream_info = input.next_bytes(42)?;
-        let mut flags = *marker_and_stream_info.get(4).ok_or_else(Fault::cut_header)?;
+        let mut head = input.next_bytes(FLAC_HEAD_BYTES)?;
+        let mut flags = *head.get(4).ok_or_else(Fault::cut_header)?;
         while flags & LAST_BLOCK == 0 {
             let block = input.next_bytes(4)?;
             input.skip(big_endian(&block, 1, 3).ok_or_else(Fault::cut_header)?)?;
             flags = block[0];
         }
-        marker_and_stream_info[4] |= LAST_BLOCK;
-        input.push_front(&marker_and_stream_info);
+        head[4] |= LAST_BLOCK;
+        input.push_front(&head);
         Ok(Self(input))
     }
 }

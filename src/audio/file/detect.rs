@@ -71,7 +71,7 @@ pub(super) fn open(mut input: Input) -> Result<(Box<dyn Demuxer>, bool), Fault> 
         Some(Format::Wav) => wav::open(input)?,
         Some(Format::Aiff) => Box::new(apple::open_aiff(input)?),
         Some(Format::Caf) => apple::open_caf(input)?,
-        Some(Format::Flac) => Box::new(Container::flac(input)?),
+        Some(Format::Flac) => Container::flac(input)?,
         Some(Format::Matroska) => Box::new(Matroska::new(input)),
         Some(Format::Mp4) => Box::new(Container::mp4(input)?),
         Some(Format::Ogg) => Box::new(Ogg::new(input)?),

@@ -25,7 +25,7 @@ use symphonia::core::errors::Error;
 use symphonia::core::packet::Packet;
 
 use super::error::{Clock, Fault, Warnings};
-use super::{Block, Source};
+use super::{Block, SAMPLE_RATE, Samples, Source};
 use codec::Codec;
 pub(super) use input::Input;
 use timeline::Timeline;
@@ -37,7 +37,7 @@ const MAX_BARREN_EVENTS: usize = 200_000;
 const MAX_HELD_SAMPLES: usize = 1 << 24;
 
 trait Demuxer: Send {
-    /// The first event is a [`Event::Track`], and nothing is asked for after `End` or `Cut`.
+    /// A [`Event::Track`] comes before any packets. Nothing is asked for after `End` or `Cut`.
     fn next(&mut self) -> Result<Event, Fault>;
 }
 
@@ -99,6 +99,9 @@ pub(super) fn open(input: Input) -> Result<Box<dyn Source>, Fault> {
         let (mut demuxer, skipped_damage) = detect::open(input)?;
         let track = match demuxer.next()? {
             Event::Track(track) => track,
+            Event::End => {
+                return Ok(Box::new(Samples { samples: Vec::new(), rate: SAMPLE_RATE as u32, taken: 0 }) as _);
+            }
             Event::Damage => return Err(Fault::Invalid("its header is damaged".into())),
             _ => return Err(Fault::cut_header()),
         };

@@ -9,8 +9,11 @@ use symphonia::core::io::MediaSource;
 use super::Fault;
 use super::input::big_endian;
 
-/// More boxes than this side by side, before the one that is wanted, are damage.
-const MAX_BOXES: usize = 10_000;
+/// Far more than two boxes a second for a week, in one parent, are damage.
+const MAX_BOXES: usize = 2_000_000;
+
+/// Room for a stray tag after the last box.
+const MAX_TRAILER_BYTES: u64 = 128;
 
 pub(super) struct SoundTrack {
     pub id: u32,
@@ -24,18 +27,31 @@ pub(super) struct SoundTrack {
 pub(super) struct Uncut {
     file: File,
     length: u64,
+    /// The bytes that the packets of a fragmented file must add up to, and zero for any other. It declares
+    /// no length, so nothing else shows that a fragment was lost.
+    pub fragment_bytes: u64,
 }
 
 impl Uncut {
     pub fn new(mut file: File) -> io::Result<Self> {
-        let whole = 0..file.metadata()?.len();
-        let mut length = whole.end;
-        for name in [b"mdat", b"moof"] {
-            length = length
-                .max(boxes(&mut file, whole.clone(), name).try_fold(0, |_, body| body.map(|body| body.end))?);
+        let real_length = file.metadata()?.len();
+        let (mut length, mut other_bytes, mut is_fragmented) = (real_length, 0, false);
+        for found in boxes(&mut file, 0..real_length) {
+            let (name, body) = found?;
+            is_fragmented |= &name == b"moof";
+            if matches!(&name, b"mdat" | b"moof") {
+                length = length.max(body.end);
+            }
+            if &name == b"mdat" {
+                other_bytes += 16;
+            } else if body.end <= real_length && name.iter().all(u8::is_ascii_alphanumeric) {
+                other_bytes += 8 + body.end - body.start;
+            }
         }
         file.rewind()?;
-        Ok(Self { file, length })
+        let fragment_bytes =
+            if is_fragmented { real_length.saturating_sub(other_bytes + MAX_TRAILER_BYTES) } else { 0 };
+        Ok(Self { file, length, fragment_bytes })
     }
 }
 
@@ -69,7 +85,7 @@ impl MediaSource for Uncut {
 pub(super) fn sound_tracks(file: &mut File) -> Result<Vec<SoundTrack>, Fault> {
     let whole = 0..file.metadata()?.len();
     let Some(movie) =
-        boxes(file, whole.clone(), b"moov").next().transpose()?.filter(|movie| movie.end <= whole.end)
+        named(file, whole.clone(), b"moov").next().transpose()?.filter(|movie| movie.end <= whole.end)
     else {
         return Err(Fault::Invalid(
             "its MP4 index is missing: the recording or the copy was not finished".into(),
@@ -77,7 +93,7 @@ pub(super) fn sound_tracks(file: &mut File) -> Result<Vec<SoundTrack>, Fault> {
     };
     let movie_scale = after_dates(&read_box(file, &movie, &[b"mvhd"])?);
     let mut tracks = Vec::new();
-    for track in boxes(file, movie, b"trak").collect::<io::Result<Vec<_>>>()? {
+    for track in named(file, movie, b"trak").collect::<io::Result<Vec<_>>>()? {
         if read_box(file, &track, &[b"mdia", b"hdlr"])?.get(8..12) != Some(b"soun") {
             continue;
         }
@@ -127,37 +143,34 @@ fn codec_name(code: &[u8]) -> String {
 fn read_box(file: &mut File, parent: &Range<u64>, path: &[&[u8; 4]]) -> io::Result<Vec<u8>> {
     let mut body = parent.clone();
     for name in path {
-        let Some(child) = boxes(file, body, name).next() else { return Ok(Vec::new()) };
+        let Some(child) = named(file, body, name).next() else { return Ok(Vec::new()) };
         body = child?;
     }
     read_range(file, body.start..body.end.min(body.start.saturating_add(128)))
 }
 
 /// The bodies of the boxes called `name` that start within `range`.
-fn boxes(
-    file: &mut File,
-    mut range: Range<u64>,
-    name: &[u8; 4],
-) -> impl Iterator<Item = io::Result<Range<u64>>> {
-    std::iter::from_fn(move || {
-        for _ in 0..MAX_BOXES {
-            let header = match read_range(file, range.start..range.end.min(range.start.saturating_add(16))) {
-                Ok(header) => header,
-                Err(error) => return Some(Err(error)),
-            };
-            let (header_size, size) = match big_endian(&header, 0, 4)? {
-                0 => (8, range.end - range.start),
-                1 => (16, big_endian(&header, 8, 8)?),
-                size => (8, size),
-            };
-            let body = range.start + header_size..range.start.checked_add(size.max(header_size))?;
-            range.start = body.end.min(range.end);
-            if header.get(4..8)? == name {
-                return Some(Ok(body));
-            }
-        }
-        None
-    })
+fn named(file: &mut File, range: Range<u64>, name: &[u8; 4]) -> impl Iterator<Item = io::Result<Range<u64>>> {
+    boxes(file, range)
+        .filter_map(move |found| found.map(|(id, body)| (&id == name).then_some(body)).transpose())
+}
+
+fn boxes(file: &mut File, mut range: Range<u64>) -> impl Iterator<Item = io::Result<([u8; 4], Range<u64>)>> {
+    let next = move || {
+        let header = match read_range(file, range.start..range.end.min(range.start.saturating_add(16))) {
+            Ok(header) => header,
+            Err(error) => return Some(Err(error)),
+        };
+        let (header_size, size) = match big_endian(&header, 0, 4)? {
+            0 => (8, range.end - range.start),
+            1 => (16, big_endian(&header, 8, 8)?),
+            size => (8, size),
+        };
+        let body = range.start + header_size..range.start.checked_add(size.max(header_size))?;
+        range.start = body.end.min(range.end);
+        Some(Ok((*header.get(4..)?.first_chunk()?, body)))
+    };
+    std::iter::from_fn(next).take(MAX_BOXES)
 }
 
 fn read_range(file: &mut File, range: Range<u64>) -> io::Result<Vec<u8>> {

@@ -164,6 +164,7 @@ pub(super) struct Ogg {
     /// Every stream in this link of the chain. All of them start before any goes on.
     serials: HashSet<u64>,
     is_link_starting: bool,
+    is_between_pages: bool,
     /// The serial and granule of the file's last page.
     file_end: Option<(u64, u64)>,
     /// In reverse order.
@@ -182,6 +183,7 @@ impl Ogg {
             stream: None,
             serials: HashSet::new(),
             is_link_starting: true,
+            is_between_pages: true,
             file_end,
             events: Vec::new(),
         })
@@ -197,6 +199,12 @@ impl Demuxer for Ogg {
             let bytes = self.input.peek(MAX_PAGE_BYTES)?;
             if bytes.is_empty() {
                 return match &self.stream {
+                    // Whole headers and nothing else are how ffmpeg saves no samples.
+                    Some(stream)
+                        if stream.config.is_some() && self.is_between_pages && !self.is_link_starting =>
+                    {
+                        Ok(Event::End)
+                    }
                     Some(stream) if !stream.has_ended => Ok(Event::Cut),
                     None if self.is_link_starting => Ok(Event::Cut),
                     None => Err(Fault::no_audio_track()),
@@ -206,6 +214,7 @@ impl Demuxer for Ogg {
             // A page that runs past the end may instead have a damaged length, with whole pages after it.
             let holds_no_page = |page: &Page| !page.body.windows(5).any(|bytes| bytes == b"OggS\0");
             let Some(page) = Page::parse(bytes).filter(|page| !page.is_cut || holds_no_page(page)) else {
+                self.is_between_pages = false;
                 self.input.consume(1);
                 continue;
             };
@@ -228,6 +237,7 @@ impl Demuxer for Ogg {
                 // A stream whose first page was lost cannot be decoded.
                 self.events.extend(self.serials.insert(page.serial).then_some(Event::Damage));
             }
+            self.is_between_pages = !page.is_cut;
             let size = HEADER_BYTES + page.segment_sizes.len() + page.body.len();
             self.input.consume(size);
         }

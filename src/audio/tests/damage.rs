@@ -95,6 +95,17 @@ fn a_download_that_stopped_and_left_zeros_is_reported() {
 }
 
 #[test]
+fn a_lost_mp4_fragment_is_reported() {
+    let bytes = fixture("fragments.mp4");
+    let (fragment, _) = bytes.windows(4).enumerate().filter(|(_, id)| id == b"moof").nth(5).unwrap();
+    for range in [fragment - 4..fragment + 200, fragment..fragment + 4, fragment + 24..fragment + 28] {
+        let mut damaged = bytes.clone();
+        damaged[range].fill(0x93);
+        assert_eq!(piped(&damaged).unwrap().warnings.len(), 1);
+    }
+}
+
+#[test]
 fn a_wild_timestamp_makes_no_hours_of_silence() {
     let bytes = fixture("opus.webm");
     let cluster = b"\x1f\x43\xb6\x75";

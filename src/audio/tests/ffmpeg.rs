@@ -157,6 +157,25 @@ fn other_forms_give_the_sample() {
 
 #[test]
 #[ignore = "needs ffmpeg"]
+fn a_file_of_no_samples_is_not_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    for extension in ["aiff", "caf", "flac", "mp3", "ogg", "opus", "webm"] {
+        let path = convert(&hello_path(), &format!("-af atrim=end_sample=0 a.{extension}"), folder.path());
+        assert_eq!(decode_both_ways(&path).unwrap(), Decoded { samples: vec![], warnings: vec![] });
+    }
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
+fn sound_that_starts_after_the_picture_keeps_its_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let form = "-f lavfi -i color=s=64x64:r=5:d=12 -af asetpts=PTS+2/TB -c:v mpeg4 late.mp4";
+    let decoded = decode_both_ways(&convert(&hello_path(), form, folder.path())).unwrap();
+    assert!(correlation(&decoded.samples[32_000..], &HELLO) > 0.99 && decoded.warnings.is_empty());
+}
+
+#[test]
+#[ignore = "needs ffmpeg"]
 fn other_codecs_are_named_with_a_command_that_works() {
     let folder = tempfile::tempdir().unwrap();
     for (form, name) in [

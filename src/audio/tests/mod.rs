@@ -18,7 +18,10 @@ struct Decoded {
 
 /// Reads all of `audio`, and checks what every stream promises.
 fn decode(audio: Audio) -> Result<Decoded, AudioError> {
-    let mut stream = audio.open()?;
+    fn sendable<T: Send>(value: T) -> T {
+        value
+    }
+    let mut stream = sendable(sendable(audio).open()?);
     let (mut samples, mut warnings) = (Vec::new(), Vec::new());
     while let Some(chunk) = stream.next_chunk()? {
         assert!((1..=30 * SAMPLE_RATE).contains(&chunk.len()), "a chunk of {}", chunk.len());
