@@ -102,7 +102,7 @@ fn next_chunk(input: &mut Input, size_width: usize) -> Result<([u8; 4], u64), Fa
     header.first_chunk().copied().zip(big_endian(&header, 4, size_width)).ok_or_else(Fault::cut_header)
 }
 
-/// Moves to the body of the chunk called `wanted`, and gives its size. AIFF's 4-byte sizes are padded to even.
+/// Moves to the body of the chunk `wanted`, and gives its size. AIFF's 4-byte sizes are padded to even.
 fn find_chunk(input: &mut Input, wanted: &[u8; 4], size_width: usize) -> Result<u64, Fault> {
     loop {
         match next_chunk(input, size_width)? {

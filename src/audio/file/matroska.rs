@@ -15,6 +15,13 @@ const EBML: u64 = 0x1a45_dfa3;
 const SEGMENT: u64 = 0x1853_8067;
 const INFO: u64 = 0x1549_a966;
 const TRACKS: u64 = 0x1654_ae6b;
+const TRACK_ENTRY: u64 = 0xae;
+const TRACK_NUMBER: u64 = 0xd7;
+const TRACK_TYPE: u64 = 0x83;
+const CODEC_ID: u64 = 0x86;
+const CODEC_DELAY: u64 = 0x56aa;
+/// The path from a track entry.
+const COMPRESSION_SETTINGS: [u64; 4] = [0x6d80, 0x6240, 0x5034, 0x4255];
 const CLUSTER: u64 = 0x1f43_b675;
 const TIMESTAMP: u64 = 0xe7;
 const BLOCK_GROUP: u64 = 0xa0;
@@ -41,6 +48,7 @@ const SKIPPED: [u64; 18] = [
     0x75a2,
     0x8e,
 ];
+const AUDIO_TRACK: u64 = 2;
 /// A segment's id and an unknown size.
 const OPEN_SEGMENT: &[u8] = b"\x18\x53\x80\x67\x01\xff\xff\xff\xff\xff\xff\xff";
 const EMPTY_CLUSTER: &[u8] = b"\x1f\x43\xb6\x75\x83\xe7\x81\x00";
@@ -129,22 +137,21 @@ impl Matroska {
             stream_of(Cursor::new([ebml, OPEN_SEGMENT, rest, EMPTY_CLUSTER].concat())),
             Default::default(),
         )?;
-        let (track_entry, track_number, track_type, codec_id, codec_delay) = (0xae, 0xd7, 0x83, 0x86, 0x56aa);
         let entry = |id: u32| {
-            children(descendant(rest, &[TRACKS])?, track_entry)
-                .find(|entry| number(entry, track_number) == Some(id.into()))
+            children(descendant(rest, &[TRACKS])?, TRACK_ENTRY)
+                .find(|entry| number(entry, TRACK_NUMBER) == Some(id.into()))
         };
         let (chosen, track) = choose_track(&reader, |id| {
-            let audio = entry(id).filter(|entry| number(entry, track_type) == Some(2))?;
-            Some(format!("the Matroska codec {}", descendant(audio, &[codec_id])?.escape_ascii()))
+            let audio = entry(id).filter(|entry| number(entry, TRACK_TYPE) == Some(AUDIO_TRACK))?;
+            Some(format!("the Matroska codec {}", descendant(audio, &[CODEC_ID])?.escape_ascii()))
         })?;
         let entry = entry(chosen.id).unwrap_or_default();
-        let compression_settings = [0x6d80, 0x6240, 0x5034, 0x4255];
+
         self.chosen = Some(Chosen {
             number: chosen.id.into(),
             seconds_per_tick: chosen.seconds_per_tick,
-            codec_delay: number(entry, codec_delay).unwrap_or(0) as f64 * 1e-9,
-            stripped: descendant(entry, &compression_settings).unwrap_or_default().to_vec(),
+            codec_delay: number(entry, CODEC_DELAY).unwrap_or(0) as f64 * 1e-9,
+            stripped: descendant(entry, &COMPRESSION_SETTINGS).unwrap_or_default().to_vec(),
         });
 
         Ok(Event::Track(track))
@@ -182,24 +189,8 @@ impl Matroska {
             EBML | INFO | TRACKS | TIMESTAMP | BLOCK | SIMPLE_BLOCK
                 if size + self.header.len() as u64 <= MAX_ELEMENT_BYTES =>
             {
-                let bytes = self.input.peek(size as usize)?;
-                if let Some(body) = bytes.get(element.header_bytes..size as usize) {
-                    match (element.id, &self.chosen, self.cluster_ticks) {
-                        (EBML, ..) => {
-                            (self.header, self.chosen, self.cluster_end) = (bytes.to_vec(), None, None)
-                        }
-                        (INFO | TRACKS, ..) => self.header.extend_from_slice(bytes),
-                        (TIMESTAMP, _, None) if body.len() <= 8 => {
-                            self.cluster_ticks = big_endian(body, 0, body.len())
-                        }
-                        (BLOCK | SIMPLE_BLOCK, Some(chosen), Some(ticks)) => {
-                            match chosen.packets(body, ticks) {
-                                Some(packets) => self.pending = Some(packets),
-                                None => return Ok(false),
-                            }
-                        }
-                        _ => return Ok(false),
-                    }
+                if !self.parse_body(element, size as usize)? {
+                    return Ok(false);
                 }
             }
             _ => return Ok(false),
@@ -207,6 +198,23 @@ impl Matroska {
         self.input.skip(size)?;
         if self.input.position() < start + size {
             self.pending = Some(Event::Cut);
+        }
+        Ok(true)
+    }
+
+    /// Uses the next `size` bytes, unless they are cut, and leaves them unread. False if they make no sense.
+    fn parse_body(&mut self, element: &Element, size: usize) -> Result<bool, Fault> {
+        let bytes = self.input.peek(size)?;
+        let Some(body) = bytes.get(element.header_bytes..size) else { return Ok(true) };
+        match (element.id, &self.chosen, self.cluster_ticks) {
+            (EBML, ..) => (self.header, self.chosen, self.cluster_end) = (bytes.to_vec(), None, None),
+            (INFO | TRACKS, ..) => self.header.extend_from_slice(bytes),
+            (TIMESTAMP, _, None) if body.len() <= 8 => self.cluster_ticks = big_endian(body, 0, body.len()),
+            (BLOCK | SIMPLE_BLOCK, Some(chosen), Some(ticks)) => {
+                self.pending = chosen.packets(body, ticks);
+                return Ok(self.pending.is_some());
+            }
+            _ => return Ok(false),
         }
         Ok(true)
     }

@@ -1,4 +1,4 @@
-//! What symphonia does not report about an MP4 track: its edit list, and the name of a codec it does not know.
+//! What symphonia does not report about an MP4 track: its edit list, and the name of an unknown codec.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};

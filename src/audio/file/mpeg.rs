@@ -93,7 +93,7 @@ impl Header {
     }
 }
 
-/// How many frames of one format, up to five, follow each other from the start, and whether they use up `bytes`.
+/// How many frames of one format, up to five, start `bytes`, and whether they use it up.
 fn run(mut bytes: &[u8]) -> (usize, bool) {
     let (mut count, mut format) = (0, None);
     while count < 5
@@ -197,7 +197,7 @@ impl Frames {
                 _ if bytes.starts_with(b"APETAGEX") => {
                     let is_header = little_endian(bytes, 20, 4).is_some_and(|flags| flags >> 29 & 1 == 1);
                     let size = little_endian(bytes, 12, 4).unwrap_or(0);
-                    // A tag without a header is known only by its footer, after its items were taken for junk.
+                    // With only a footer, the tag has already been taken for junk.
                     junk = junk.saturating_sub(if is_header { 0 } else { size });
                     Some(32 + if is_header { size } else { 0 })
                 }

@@ -1,4 +1,4 @@
-//! Keeps decoded audio on the recording's clock: drops the encoder's delay, and fills what is lost with silence.
+//! Keeps decoded audio on the recording's clock: drops the encoder's delay, and fills gaps with silence.
 
 use super::{Block, Clock, Fault, Length, Track, Warnings};
 
