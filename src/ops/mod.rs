@@ -5,6 +5,7 @@ mod error;
 mod hyper_connections;
 #[cfg(any(feature = "cuda", test))]
 mod launch;
+pub(crate) mod layers;
 mod moments;
 mod operand;
 mod reader;

@@ -1,0 +1,56 @@
+//! Where a model's layers run, and in what form they keep their weights.
+
+use candle_core::{DType, Device, Result, Tensor};
+
+use crate::simd::{Isa, Storage};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Backend {
+    /// This crate's CPU kernels, on `f32` activations.
+    Packed { isa: Isa, weights: Storage },
+    /// candle's matrix product on any device. On the CPU it is the plain twin of `Packed`.
+    Dense { device: Device, dtype: DType },
+}
+
+impl Backend {
+    pub(crate) fn device(&self) -> &Device {
+        match self {
+            Self::Packed { .. } => &Device::Cpu,
+            Self::Dense { device, .. } => device,
+        }
+    }
+
+    /// The type of activations.
+    pub(crate) fn dtype(&self) -> DType {
+        match self {
+            Self::Packed { .. } => DType::F32,
+            Self::Dense { dtype, .. } => *dtype,
+        }
+    }
+
+    /// The type of the self-attention cache.
+    pub(super) fn cache_dtype(&self) -> DType {
+        match self {
+            Self::Packed { weights: Storage::F16 | Storage::Int8, .. } => DType::F16,
+            _ => self.dtype(),
+        }
+    }
+
+    /// The bytes that one cross-attention key or value element takes.
+    pub(crate) fn memory_element_bytes(&self) -> usize {
+        match self {
+            Self::Packed { weights: Storage::Int8, .. } => 1,
+            _ => self.cache_dtype().size_in_bytes(),
+        }
+    }
+
+    /// Room for activations.
+    pub(crate) fn zeros(&self, rows: usize, width: usize) -> Result<Tensor> {
+        Tensor::zeros((rows, width), self.dtype(), self.device())
+    }
+
+    /// Host values as activations.
+    pub(crate) fn upload(&self, values: Vec<f32>, shape: &[usize]) -> Result<Tensor> {
+        Tensor::from_vec(values, shape, &Device::Cpu)?.to_dtype(self.dtype())?.to_device(self.device())
+    }
+}

@@ -1,0 +1,225 @@
+//! A cache of keys and values in numbered cells, and attention over it.
+//!
+//! A sequence is a list of cells, so beams share their common past and nothing is copied when they reorder.
+
+use std::ops::Range;
+
+use candle_core::{CpuStorage, DType, Device, InplaceOp2, InplaceOp3, Layout, Result, Tensor, bail};
+use rayon::prelude::*;
+
+use super::{Backend, views};
+use crate::simd::{Element, Exponentiate, Isa, Kernel, LANES, Rows, RowsMut, Vector, at_least};
+
+const FIRST_CAPACITY: usize = 512;
+
+/// The cells that a step's rows go to. It is made once and serves every layer.
+pub(crate) struct Writes {
+    cells: Vec<u32>,
+}
+
+impl Writes {
+    pub(crate) fn new(cells: Vec<u32>, _device: &Device) -> Result<Self> {
+        Ok(Self { cells })
+    }
+}
+
+/// The cells that each of a step's queries attends to. It is made once and serves every layer.
+pub(crate) struct Reads {
+    /// For each query, a span of `list`, or of the cells themselves if there is no list.
+    spans: Vec<Range<usize>>,
+    list: Option<Vec<u32>>,
+}
+
+impl Reads {
+    pub(crate) fn listed(spans: Vec<Range<usize>>, list: Vec<u32>, _device: &Device) -> Result<Self> {
+        Ok(Self { spans, list: Some(list) })
+    }
+
+    pub(super) fn consecutive(spans: impl Iterator<Item = Range<usize>>, _device: &Device) -> Result<Self> {
+        Ok(Self { spans: spans.collect(), list: None })
+    }
+
+    #[inline(always)]
+    fn cell(&self, index: usize) -> usize {
+        self.list.as_ref().map_or(index, |list| list[index] as usize)
+    }
+}
+
+/// One layer's cache. It grows to hold the highest cell written.
+pub(crate) struct CellCache {
+    /// `[cells, 2 × width]`: a key and a value side by side.
+    pairs: Tensor,
+    /// `[cells]`, `f32`: added to each cell's score.
+    key_bias: Tensor,
+    heads: usize,
+}
+
+impl CellCache {
+    pub(crate) fn new(backend: &Backend, width: usize, heads: usize) -> Result<Self> {
+        let pairs = Tensor::zeros((FIRST_CAPACITY, 2 * width), backend.cache_dtype(), backend.device())?;
+        Ok(Self { pairs, key_bias: Tensor::zeros(FIRST_CAPACITY, DType::F32, backend.device())?, heads })
+    }
+
+    pub(crate) fn write(&mut self, pairs: &Tensor, writes: &Writes) -> Result<()> {
+        let (needed, held) =
+            (writes.cells.iter().max().map_or(0, |&cell| cell as usize + 1), self.pairs.dim(0)?);
+        if needed > held {
+            let more = (needed - held).max(held / 2);
+            self.pairs = self.pairs.pad_with_zeros(0, 0, more)?;
+            self.key_bias = self.key_bias.pad_with_zeros(0, 0, more)?;
+        }
+        self.pairs.inplace_op2(pairs, writes)
+    }
+
+    pub(super) fn set_key_bias(&self, first: usize, bias: &[f32]) -> Result<()> {
+        self.key_bias.slice_set(&Tensor::new(bias, self.key_bias.device())?, 0, first)
+    }
+
+    pub(super) fn keys(&self) -> Result<Tensor> {
+        self.pairs.narrow(1, 0, self.pairs.dim(1)? / 2)
+    }
+
+    pub(crate) fn attend(&self, output: &Tensor, queries: &Tensor, reads: &Reads) -> Result<()> {
+        output.inplace_op3(
+            queries,
+            &self.pairs,
+            &CellAttention { reads, key_bias: &self.key_bias, heads: self.heads },
+        )
+    }
+}
+
+impl InplaceOp2 for Writes {
+    fn name(&self) -> &'static str {
+        "write-cells"
+    }
+
+    fn cpu_fwd(&self, cache: &mut CpuStorage, _: &Layout, pairs: &CpuStorage, layout: &Layout) -> Result<()> {
+        let (pairs, cells) = (views::rows(pairs, layout)?, &self.cells);
+        match cache {
+            CpuStorage::F32(cache) => Isa::selected().run(WriteCells { cache, pairs, cells }),
+            CpuStorage::F16(cache) => Isa::selected().run(WriteCells { cache, pairs, cells }),
+            _ => bail!("a CPU cache is f32 or f16"),
+        }
+        Ok(())
+    }
+}
+
+struct WriteCells<'a, T> {
+    cache: &'a mut [T],
+    pairs: Rows<'a>,
+    cells: &'a [u32],
+}
+
+impl<T: Element> Kernel for WriteCells<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        for (index, &cell) in self.cells.iter().enumerate() {
+            let targets = self.cache[cell as usize * self.pairs.width()..].as_chunks_mut().0;
+            for (values, target) in self.pairs.row(index).as_chunks().0.iter().zip(targets) {
+                T::store(V::load(values), target);
+            }
+        }
+    }
+}
+
+struct CellAttention<'a> {
+    reads: &'a Reads,
+    key_bias: &'a Tensor,
+    heads: usize,
+}
+
+impl InplaceOp3 for CellAttention<'_> {
+    fn name(&self) -> &'static str {
+        "cell-attention"
+    }
+
+    fn cpu_fwd(
+        &self,
+        output: &mut CpuStorage,
+        output_layout: &Layout,
+        queries: &CpuStorage,
+        layout: &Layout,
+        cache: &CpuStorage,
+        _: &Layout,
+    ) -> Result<()> {
+        let queries = views::rows(queries, layout)?;
+        let output = views::rows_mut(output, output_layout, self.reads.spans.len(), queries.width())?;
+        let (key_bias, _) = self.key_bias.storage_and_layout();
+        let candle_core::Storage::Cpu(key_bias) = &*key_bias else {
+            bail!("the key bias is on another device")
+        };
+        match cache {
+            CpuStorage::F32(cache) => self.attend(output, queries, cache, key_bias.as_slice()?),
+            CpuStorage::F16(cache) => self.attend(output, queries, cache, key_bias.as_slice()?),
+            _ => bail!("a CPU cache is f32 or f16"),
+        }
+        Ok(())
+    }
+}
+
+impl CellAttention<'_> {
+    fn attend<T: Element>(&self, mut output: RowsMut, queries: Rows, cache: &[T], key_bias: &[f32]) {
+        let (reads, heads) = (self.reads, self.heads);
+        let rows: Vec<_> = reads.spans.iter().map(|span| (span.clone(), output.take_rows(1))).collect();
+        rows.into_par_iter().enumerate().for_each_init(Vec::new, |scores, (index, (span, mut output))| {
+            let (query, output) = (queries.row(index), output.row(0));
+            Isa::selected().run(AttendOne { query, output, cache, key_bias, reads, span, heads, scores });
+        });
+    }
+}
+
+struct AttendOne<'a, T> {
+    query: &'a [f32],
+    output: &'a mut [f32],
+    cache: &'a [T],
+    key_bias: &'a [f32],
+    reads: &'a Reads,
+    span: Range<usize>,
+    heads: usize,
+    scores: &'a mut Vec<f32>,
+}
+
+impl<T: Element> Kernel for AttendOne<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        let (query, output) = (self.query.as_chunks::<LANES>().0, self.output.as_chunks_mut::<LANES>().0);
+        let (cache, width) = (self.cache.as_chunks::<LANES>().0, query.len());
+        let (head_width, padded) = (width / self.heads, self.span.len().next_multiple_of(LANES));
+        let scale = 1.0 / ((head_width * LANES) as f32).sqrt();
+        let scores = at_least(self.scores, self.heads * padded);
+        scores.fill(f32::NEG_INFINITY);
+
+        // Cell by cell rather than head by head, so that memory is read in order.
+        for (place, index) in self.span.clone().enumerate() {
+            let cell = self.reads.cell(index);
+            let key = &cache[2 * cell * width..][..width];
+            for (head, (query, key)) in query.chunks(head_width).zip(key.chunks(head_width)).enumerate() {
+                let mut sum = V::splat(0.0);
+                for (query, key) in query.iter().zip(key) {
+                    sum = V::load(query).mul_add(T::load(key), sum);
+                }
+                scores[head * padded + place] = sum.sum() * scale + self.key_bias[cell];
+            }
+        }
+        for scores in scores.chunks_mut(padded) {
+            let inverse = 1.0 / Exponentiate(scores).run::<V>();
+            scores.iter_mut().for_each(|score| *score *= inverse);
+        }
+        output.fill([0.0; LANES]);
+        for (place, index) in self.span.enumerate() {
+            let value = &cache[(2 * self.reads.cell(index) + 1) * width..][..width];
+            for (head, (output, value)) in
+                output.chunks_mut(head_width).zip(value.chunks(head_width)).enumerate()
+            {
+                let weight = V::splat(scores[head * padded + place]);
+                for (output, value) in output.iter_mut().zip(value) {
+                    weight.mul_add(T::load(value), V::load(output)).store(output);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! The fused layers of an encoder-decoder transformer. Whatever differs by device is decided here.
+//!
+//! Activations are `[rows, width]` tensors, and each layer writes into a tensor that the caller keeps.
+
+mod attention;
+mod backend;
+mod cells;
+mod linear;
+mod memory;
+#[cfg(test)]
+mod tests;
+mod views;
+mod vocabulary;
+
+pub(crate) use attention::self_attention;
+pub(crate) use backend::Backend;
+pub(crate) use cells::{CellCache, Reads, Writes};
+pub(crate) use linear::{Linear, Norm, WeightSource};
+pub(crate) use memory::{MemoryCache, MemoryReads};
+pub(crate) use vocabulary::Vocabulary;
+
+pub(crate) use crate::simd::{Finish, Storage};
