@@ -1,0 +1,128 @@
+//! Token biases, boosted phrases and banned phrases, prepared once and shared by requests.
+
+use std::sync::Arc;
+
+use super::bans::Bans;
+use super::boosts::{BoostCursor, Boosts, Progress};
+use super::trie::Tail;
+use super::{Boost, DecodeError};
+use crate::ops::LogitBias;
+
+const MAX_PHRASES: usize = 20_000;
+const MAX_PHRASE_BYTES: usize = 200;
+
+/// What a [`Steering`] is made from. Each list holds at most 20,000 phrases of at most 200 bytes.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SteeringOptions {
+    /// Added to these ids' logits at every step. −∞ suppresses an id, and wins over any boost.
+    pub bias: Vec<(u32, f32)>,
+    /// Added as well at the first step.
+    pub first_bias: Vec<(u32, f32)>,
+    /// Phrases to favour, with or without a leading space or capital.
+    pub boosts: Vec<Boost>,
+    /// Phrases that cannot appear as whole words, however they are capitalised or split into tokens.
+    pub bans: Vec<String>,
+}
+
+/// Steers requests towards and away from tokens and phrases. Cloning it is cheap.
+#[derive(Clone, Default)]
+pub struct Steering(Arc<Prepared>);
+
+#[derive(Default)]
+struct Prepared {
+    first: LogitBias,
+    later: LogitBias,
+    boosts: Boosts,
+    bans: Bans,
+    /// Each token's bytes, or nothing if there are no phrases.
+    tokens: Vec<Box<[u8]>>,
+}
+
+/// One sequence's place in the phrases.
+#[derive(Clone, Default)]
+pub(super) struct Cursor {
+    tail: Tail,
+    boosts: BoostCursor,
+    bans: Vec<usize>,
+}
+
+impl Cursor {
+    pub(super) fn progress(&self) -> Progress {
+        self.boosts.progress
+    }
+}
+
+/// `phrase` with single spaces, as a model writes it.
+fn tidy(option: &'static str, phrase: &str) -> Result<String, DecodeError> {
+    let tidied = phrase.split_whitespace().collect::<Vec<_>>().join(" ");
+    DecodeError::check((1..=MAX_PHRASE_BYTES).contains(&tidied.len()), option, || {
+        let start: String = tidied.chars().take(30).collect();
+        format!("phrases must be 1 to {MAX_PHRASE_BYTES} bytes long, and {start:?} is {}", tidied.len())
+    })?;
+    Ok(tidied)
+}
+
+impl SteeringOptions {
+    /// The boosts and bans, checked and tidied.
+    pub(crate) fn phrases(&self) -> Result<(Vec<Boost>, Vec<String>), DecodeError> {
+        for (option, count) in [("boost", self.boosts.len()), ("ban", self.bans.len())] {
+            DecodeError::check(count <= MAX_PHRASES, option, || {
+                format!("takes at most {MAX_PHRASES} phrases, not {count}")
+            })?;
+        }
+        let boost = |Boost { phrase, strength }: &Boost| {
+            let phrase = tidy("boost", phrase)?;
+            DecodeError::check(*strength > 0.0 && *strength <= Boost::MAX_STRENGTH, "boost", || {
+                format!(
+                    "strengths must be above 0 and at most {}, and {phrase:?} has {strength}",
+                    Boost::MAX_STRENGTH
+                )
+            })?;
+            Ok(Boost::with_strength(phrase, *strength))
+        };
+        let boosts = self.boosts.iter().map(boost).collect::<Result<_, DecodeError>>()?;
+        Ok((boosts, self.bans.iter().map(|phrase| tidy("ban", phrase)).collect::<Result<_, _>>()?))
+    }
+}
+
+impl Steering {
+    /// `tokens` holds the text of each id as bytes, and is needed only for phrases. Ids with no bytes, or past
+    /// its end, may come in the middle of a phrase.
+    pub fn new(options: &SteeringOptions, tokens: &[&[u8]]) -> Result<Self, DecodeError> {
+        let (boosts, bans) = options.phrases()?;
+        let has_phrases = !(boosts.is_empty() && bans.is_empty());
+        DecodeError::check(!(has_phrases && tokens.is_empty()), "tokens", || {
+            "must be given to match phrases".into()
+        })?;
+        let (boosts, bans) = (Boosts::new(&boosts, tokens), Bans::new(&bans, tokens));
+        let standing = || options.bias.iter().chain(boosts.standing()).copied().chain(bans.standing());
+        let first = LogitBias::new(standing().chain(options.first_bias.iter().copied()))?;
+        let later = LogitBias::new(standing())?;
+        let tokens = tokens.iter().take_while(|_| has_phrases).map(|&token| token.into()).collect();
+        Ok(Self(Arc::new(Prepared { first, later, boosts, bans, tokens })))
+    }
+
+    pub(super) fn bias(&self, step: usize) -> &LogitBias {
+        if step == 0 { &self.0.first } else { &self.0.later }
+    }
+
+    pub(super) fn step_bias(&self, cursor: &Cursor) -> Vec<(u32, f32)> {
+        let mut step_bias = Vec::new();
+        self.0.boosts.add_step_bias(&cursor.boosts, &cursor.tail, &mut step_bias);
+        self.0.bans.add_step_bias(&cursor.bans, &cursor.tail, &mut step_bias);
+        step_bias
+    }
+
+    /// The part of `id`'s bias that comes from boosts.
+    pub(super) fn boost(&self, cursor: &Cursor, id: u32) -> f32 {
+        self.0.boosts.bonus(&cursor.boosts, &cursor.tail, id)
+    }
+
+    pub(super) fn advance(&self, cursor: &mut Cursor, id: u32) {
+        let bytes = self.0.tokens.get(id as usize).map_or(&[][..], |bytes| bytes);
+        self.0.boosts.advance(&mut cursor.boosts, cursor.tail, id, bytes);
+        self.0.bans.advance(&mut cursor.bans, cursor.tail, bytes);
+        bytes.iter().for_each(|&byte| cursor.tail.push(byte));
+    }
+}
