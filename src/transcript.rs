@@ -72,4 +72,21 @@ pub struct Word {
     pub attention_center: f64,
     /// The standard deviation of that attention, in seconds.
     pub attention_spread: f64,
+    /// Its tokens. They are not in the JSON.
+    #[serde(skip)]
+    pub tokens: Vec<Token>,
+}
+
+/// One of a word's tokens, with where the model was listening when it wrote it.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Token {
+    /// Its id.
+    pub id: u32,
+    /// Its text, with U+FFFD for a part of a character.
+    pub text: String,
+    /// The time on which the alignment heads' attention was centred.
+    pub attention_center: f64,
+    /// The standard deviation of that attention, in seconds.
+    pub attention_spread: f64,
 }

@@ -3,8 +3,8 @@
 //! Without VNNI, each integer sum is kept as two 16-bit halves that are widened once per block. That halves
 //! the multiplications. A half may wrap on the way, since only its final value has to fit.
 
-use std::arch::x86_64::*;
 use std::arch::asm;
+use std::arch::x86_64::*;
 use std::mem::{offset_of, transmute};
 
 use half::{bf16, f16};
@@ -262,7 +262,10 @@ impl<const VNNI: bool> Vector for Avx2<VNNI> {
     }
 
     #[inline(always)]
-    fn int_block<const R: usize, const P: usize>(rows: &[Block; R], panels: [&WeightBlock; P]) -> [[Self::Int; P]; R] {
+    fn int_block<const R: usize, const P: usize>(
+        rows: &[Block; R],
+        panels: [&WeightBlock; P],
+    ) -> [[Self::Int; P]; R] {
         if VNNI || P > 1 || R > 6 {
             return int8::block_sums::<Self, R, P>(rows, panels);
         }

@@ -36,7 +36,10 @@ pub(crate) type WeightBlock = [[u8; 4 * LANES]; QUADS];
 
 /// The sums of one block of `R` rows with one block of `P` panels.
 #[inline(always)]
-pub(super) fn block_sums<V: Vector, const R: usize, const P: usize>(rows: &[Block; R], panels: [&WeightBlock; P]) -> [[V::Int; P]; R] {
+pub(super) fn block_sums<V: Vector, const R: usize, const P: usize>(
+    rows: &[Block; R],
+    panels: [&WeightBlock; P],
+) -> [[V::Int; P]; R] {
     let mut sums = [[V::int_start(0); P]; R];
     for r in 0..R {
         sums[r] = [V::int_start(rows[r].offset); P];
@@ -72,14 +75,14 @@ fn larger_lane_energy<V: Vector>(first: V, second: V) -> f32 {
 pub(super) fn quantize_activations<V: Vector>(row: &[f32], blocks: &mut [Block], step: usize) {
     // Two passes, so that one block's reductions overlap with the next one's.
     for (index, values) in row.chunks(BLOCK).enumerate() {
- let block = &mut blocks[index * step];
+        let block = &mut blocks[index * step];
         let (first, second) = halves::<V>(values);
         let by_pair = first.abs().add(second.abs()).max(V::splat(SMALLEST_SCALE)).max_lane() * (1.0 / 127.0);
         let by_length = larger_lane_energy(first, second).sqrt() * (1.0 / ACTIVATION_LENGTH);
         block.scale = if by_pair > by_length { by_pair } else { by_length };
     }
     for (index, values) in row.chunks(BLOCK).enumerate() {
- let block = &mut blocks[index * step];
+        let block = &mut blocks[index * step];
         let (first, second) = halves::<V>(values);
         let inverse = V::splat(1.0 / block.scale);
         let (first, second) = (round(first.mul(inverse)), round(second.mul(inverse)));
@@ -98,11 +101,7 @@ fn small_integer(value: f32) -> i32 {
 
 /// Writes a row of weights into one `lane` of a panel, and returns its scale.
 #[inline(always)]
-pub(super) fn quantize_weights<V: Vector>(
-    row: &[f32],
-    panel: &mut [WeightBlock],
-    lane: usize,
-) -> f32 {
+pub(super) fn quantize_weights<V: Vector>(row: &[f32], panel: &mut [WeightBlock], lane: usize) -> f32 {
     let (mut largest, mut energy) = (V::splat(SMALLEST_SCALE), 0.0);
     for values in row.chunks(BLOCK) {
         let (first, second) = halves::<V>(values);

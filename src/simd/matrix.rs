@@ -95,71 +95,73 @@ impl Matrix {
 struct FitsF16<'a>(Rows<'a>);
 
 impl Kernel for FitsF16<'_> {
- type Output = bool;
+    type Output = bool;
 
- #[inline(always)]
- fn run<V: Vector>(self) -> bool {
- let Self(weights) = self;
-    let mut worst = V::splat(0.0);
-    for index in 0..weights.count() {
-        for values in weights.row(index).chunks(LANES) {
-            let wide = V::load_or(values, 0.0);
-            worst = V::load_f16(&wide.to_f16()).sub(wide).abs().max(worst);
+    #[inline(always)]
+    fn run<V: Vector>(self) -> bool {
+        let Self(weights) = self;
+        let mut worst = V::splat(0.0);
+        for index in 0..weights.count() {
+            for values in weights.row(index).chunks(LANES) {
+                let wide = V::load_or(values, 0.0);
+                worst = V::load_f16(&wide.to_f16()).sub(wide).abs().max(worst);
+            }
         }
+        worst.max_lane() == 0.0
     }
-    worst.max_lane() == 0.0
-}
 }
 
 struct PackFloats<'a, T>(Rows<'a>, PhantomData<T>);
 
 impl<T: Element> Kernel for PackFloats<'_, T> {
- type Output = Aligned<T>;
+    type Output = Aligned<T>;
 
- #[inline(always)]
- fn run<V: Vector>(self) -> Aligned<T> {
- let Self(weights, _) = self;
-    let depth = weights.width();
-    let mut packed = Aligned::<T>::zeros(weights.count().next_multiple_of(LANES) * depth);
-    for (index, panel) in packed.get_mut().as_chunks_mut::<LANES>().0.chunks_mut(depth).enumerate() {
-        let rows = weights.rows(index * LANES..weights.count().min((index + 1) * LANES));
-        for (piece, lines) in panel.chunks_mut(LANES).enumerate() {
-            let mut square = [[0.0; LANES]; LANES];
-            for lane in 0..rows.count() {
-                for (line, &value) in square.iter_mut().zip(&rows.row(lane)[piece * LANES..]) {
-                    line[lane] = value;
+    #[inline(always)]
+    fn run<V: Vector>(self) -> Aligned<T> {
+        let Self(weights, _) = self;
+        let depth = weights.width();
+        let mut packed = Aligned::<T>::zeros(weights.count().next_multiple_of(LANES) * depth);
+        for (index, panel) in packed.get_mut().as_chunks_mut::<LANES>().0.chunks_mut(depth).enumerate() {
+            let rows = weights.rows(index * LANES..weights.count().min((index + 1) * LANES));
+            for (piece, lines) in panel.chunks_mut(LANES).enumerate() {
+                let mut square = [[0.0; LANES]; LANES];
+                for lane in 0..rows.count() {
+                    for (line, &value) in square.iter_mut().zip(&rows.row(lane)[piece * LANES..]) {
+                        line[lane] = value;
+                    }
+                }
+                for (line, values) in lines.iter_mut().zip(&square) {
+                    T::store(V::load(values), line);
                 }
             }
-            for (line, values) in lines.iter_mut().zip(&square) {
-                T::store(V::load(values), line);
-            }
         }
+        packed
     }
-    packed
-}
 }
 
-struct PackBytes<'a> { weights: Rows<'a>, scales: &'a mut [[f32; LANES]] }
+struct PackBytes<'a> {
+    weights: Rows<'a>,
+    scales: &'a mut [[f32; LANES]],
+}
 
 impl Kernel for PackBytes<'_> {
- type Output = Aligned<u8>;
+    type Output = Aligned<u8>;
 
- #[inline(always)]
- fn run<V: Vector>(self) -> Aligned<u8> {
- let Self { weights, scales } = self;
-    let depth = weights.width().div_ceil(BLOCK);
-    let mut packed = Aligned::zeros(scales.len() * LANES * depth * BLOCK);
-    let blocks = packed.get_mut().as_chunks_mut().0.as_chunks_mut::<QUADS>().0;
-    for (index, scale) in scales.as_flattened_mut().iter_mut().enumerate() {
-        let panel = &mut blocks[index / LANES * depth..][..depth];
-        let is_padding = index >= weights.count();
-        *scale = if is_padding {
-            0.0
-        } else {
-            int8::quantize_weights::<V>(weights.row(index), panel, index % LANES)
-        };
+    #[inline(always)]
+    fn run<V: Vector>(self) -> Aligned<u8> {
+        let Self { weights, scales } = self;
+        let depth = weights.width().div_ceil(BLOCK);
+        let mut packed = Aligned::zeros(scales.len() * LANES * depth * BLOCK);
+        let blocks = packed.get_mut().as_chunks_mut().0.as_chunks_mut::<QUADS>().0;
+        for (index, scale) in scales.as_flattened_mut().iter_mut().enumerate() {
+            let panel = &mut blocks[index / LANES * depth..][..depth];
+            let is_padding = index >= weights.count();
+            *scale = if is_padding {
+                0.0
+            } else {
+                int8::quantize_weights::<V>(weights.row(index), panel, index % LANES)
+            };
+        }
+        packed
     }
-    packed
 }
-}
-

@@ -113,7 +113,11 @@ impl Kernel for Quantize<'_> {
         for (index, band) in self.blocks.chunks_mut(TILE_ROWS * depth).enumerate() {
             let count = band.len() / depth;
             for row in 0..count {
-                int8::quantize_activations::<V>(self.rows.row(index * TILE_ROWS + row), &mut band[row..], count);
+                int8::quantize_activations::<V>(
+                    self.rows.row(index * TILE_ROWS + row),
+                    &mut band[row..],
+                    count,
+                );
             }
         }
     }

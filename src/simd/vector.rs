@@ -59,7 +59,10 @@ pub(crate) trait Vector: Copy {
 
     /// [`int8::block_sums`], unless the instruction set has a faster way.
     #[inline(always)]
-    fn int_block<const R: usize, const P: usize>(rows: &[Block; R], panels: [&WeightBlock; P]) -> [[Self::Int; P]; R] {
+    fn int_block<const R: usize, const P: usize>(
+        rows: &[Block; R],
+        panels: [&WeightBlock; P],
+    ) -> [[Self::Int; P]; R] {
         int8::block_sums::<Self, R, P>(rows, panels)
     }
 
@@ -83,14 +86,5 @@ pub(crate) trait Vector: Copy {
         let mut lanes = [fill; LANES];
         lanes[..values.len()].copy_from_slice(values);
         Self::load(&lanes)
-    }
-
-    /// Stores as many lanes as fit.
-    #[inline(always)]
-    fn store_some(self, target: &mut [f32]) {
-        match target.first_chunk_mut() {
-            Some(whole) => self.store(whole),
-            None => target.copy_from_slice(&self.to_array()[..target.len()]),
-        }
     }
 }

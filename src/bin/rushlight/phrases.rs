@@ -1,0 +1,65 @@
+//! Boosts and bans, from flags and from files with one to a line.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use rushlight::decode::Boost;
+
+use crate::arguments::Usage;
+
+const MAX_FILE_BYTES: u64 = 8 << 20;
+
+/// `PHRASE`, or `PHRASE=STRENGTH`. A tab, as a spreadsheet puts between columns, does for the sign.
+pub fn boost(text: &str) -> Result<Boost, String> {
+    let Some((phrase, strength)) = text.rsplit_once(['=', '\t']) else { return ban(text).map(Boost::new) };
+    let strength = strength.trim();
+    let strength = strength.parse().map_err(|_| {
+        format!("{strength:?} is not a strength; write a number, as in {}=4.5", phrase.trim())
+    })?;
+    Ok(Boost::with_strength(ban(phrase)?, strength))
+}
+
+/// A phrase alone, without the quotes that a spreadsheet may have put round it.
+pub fn ban(text: &str) -> Result<String, String> {
+    let text = text.trim();
+    if text.contains(['\t', '\0']) {
+        return Err(format!("{text:?} has a tab or a null in it; give one phrase to a line, saved as UTF-8"));
+    }
+    Ok(text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text).to_owned())
+}
+
+fn read(path: &Path) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| cause.to_string())?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(format!("a phrase list may have at most {MAX_FILE_BYTES} bytes"));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.replace("\r\n", "\n")),
+        (_, _, true) => Err("this is not UTF-8 text; save it as UTF-8".into()),
+    }
+}
+
+/// The phrases of `flags`, then those of `files`. There, blank lines and lines that start with `#` are skipped.
+pub fn gather<T>(
+    flags: &[String],
+    files: &[PathBuf],
+    parse: fn(&str) -> Result<T, String>,
+) -> Result<Vec<T>> {
+    let mut phrases = flags.iter().map(|flag| parse(flag).map_err(Usage)).collect::<Result<Vec<_>, _>>()?;
+    for path in files {
+        let text = read(path).map_err(|problem| Usage(format!("{}: {problem}", path.display())))?;
+        for (index, line) in text.split(['\n', '\r']).map(str::trim).enumerate() {
+            if !line.is_empty() && !line.starts_with('#') {
+                phrases.push(parse(line).map_err(|problem| {
+                    Usage(format!("{}, line {}: {problem}", path.display(), index + 1))
+                })?);
+            }
+        }
+    }
+    Ok(phrases)
+}

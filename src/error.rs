@@ -1,0 +1,86 @@
+//! Why a model could not be loaded, or a recording transcribed.
+
+use std::path::{Path, PathBuf};
+
+use crate::decode::DecodeError;
+use crate::ops::OpError;
+use crate::{AudioError, HubError};
+
+/// A failure of the [`Transcriber`](crate::Transcriber). Each message is one line that includes its cause.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An option that is out of range, or that the model cannot follow.
+    #[error("{option} {problem}")]
+    #[non_exhaustive]
+    Option {
+        /// The option's name.
+        option: &'static str,
+        /// What is wrong with it, and what is expected.
+        problem: String,
+    },
+    /// An input could not be read.
+    #[error(transparent)]
+    Audio(#[from] AudioError),
+    /// The model's files could not be found or fetched.
+    #[error(transparent)]
+    Hub(#[from] HubError),
+    /// One of the model's files is damaged, or is not what Whisper needs.
+    #[error("{}: {problem}", path.display())]
+    #[non_exhaustive]
+    Checkpoint {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it, and what to do.
+        problem: String,
+    },
+    /// The device that was asked for cannot be used.
+    #[error("cannot use CUDA: {0}; use the CPU instead")]
+    Device(String),
+    /// The system refused a thread or a temporary file.
+    #[error("cannot {action}: {cause}")]
+    #[non_exhaustive]
+    System {
+        /// What was tried.
+        action: &'static str,
+        /// Why it failed.
+        cause: std::io::Error,
+    },
+    /// The model, the sampler or the device failed while decoding.
+    #[error(transparent)]
+    Decode(DecodeError),
+    /// [`Cancel::cancel`](crate::Cancel::cancel) was called.
+    #[error("the transcription was cancelled")]
+    Cancelled,
+}
+
+impl Error {
+    pub(crate) fn option(option: &'static str, problem: impl Into<String>) -> Self {
+        Self::Option { option, problem: problem.into() }
+    }
+
+    pub(crate) fn checkpoint(path: &Path, problem: impl Into<String>) -> Self {
+        Self::Checkpoint { path: path.into(), problem: problem.into() }
+    }
+}
+
+impl From<DecodeError> for Error {
+    fn from(error: DecodeError) -> Self {
+        match error {
+            DecodeError::Invalid { option, problem } => Self::Option { option, problem },
+            other => Self::Decode(other),
+        }
+    }
+}
+
+impl From<OpError> for Error {
+    fn from(error: OpError) -> Self {
+        Self::Decode(error.into())
+    }
+}
+
+impl From<candle_core::Error> for Error {
+    fn from(error: candle_core::Error) -> Self {
+        Self::Decode(error.into())
+    }
+}

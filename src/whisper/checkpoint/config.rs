@@ -1,0 +1,137 @@
+//! The model's sizes and decoding defaults, from `config.json` and `generation_config.json`.
+
+use std::path::Path;
+
+use candle_transformers::models::whisper;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::{read_json_text, unreadable};
+use crate::Error;
+use crate::hub::ModelFiles;
+
+/// Thirty seconds of mel frames: what every Whisper encoder takes.
+pub(crate) const WINDOW_FRAMES: usize = 3000;
+pub(crate) const FRAMES_PER_POSITION: usize = 2;
+/// English-only checkpoints have a vocabulary of their own. Its size tells them apart if no file says so.
+const ENGLISH_ONLY_VOCABULARY: usize = 51_864;
+
+#[derive(Deserialize)]
+pub(crate) struct Config {
+    #[serde(flatten)]
+    pub(crate) sizes: whisper::Config,
+    pub(crate) encoder_ffn_dim: usize,
+    pub(crate) decoder_ffn_dim: usize,
+    activation_function: Option<String>,
+    #[serde(default)]
+    scale_embedding: bool,
+    pub(crate) tie_word_embeddings: Option<bool>,
+    pub(crate) begin_suppress_tokens: Option<Vec<u32>>,
+    is_multilingual: Option<bool>,
+    pub(crate) max_initial_timestamp_index: Option<u32>,
+    #[serde(default)]
+    pub(crate) alignment_heads: Vec<(usize, usize)>,
+}
+
+/// The keys for which `generation_config.json` overrules `config.json`.
+const GENERATION_KEYS: [&str; 5] = [
+    "suppress_tokens",
+    "begin_suppress_tokens",
+    "is_multilingual",
+    "max_initial_timestamp_index",
+    "alignment_heads",
+];
+
+fn read_object(path: &Path) -> Result<Map<String, Value>, Error> {
+    let mut object: Map<String, Value> =
+        serde_json::from_str(&read_json_text(path)?).map_err(|cause| unreadable(path, cause))?;
+    object.retain(|_, value| !value.is_null());
+    Ok(object)
+}
+
+fn parse<T: DeserializeOwned>(object: &Map<String, Value>, path: &Path) -> Result<T, Error> {
+    T::deserialize(object).map_err(|cause| unreadable(path, cause))
+}
+
+impl Config {
+    pub(crate) fn read(files: &ModelFiles) -> Result<Self, Error> {
+        let mut object = read_object(&files.config)?;
+        if let Some(other) = object.get("model_type").filter(|&kind| kind != "whisper") {
+            return Err(Error::checkpoint(
+                &files.config,
+                format!("describes a {other} model; choose a Whisper one"),
+            ));
+        }
+        let mut config: Self = parse(&object, &files.config)?;
+        config.check_sizes().map_err(|problem| Error::checkpoint(&files.config, problem))?;
+        if let Some(path) = &files.generation_config {
+            object.extend(
+                read_object(path)?.into_iter().filter(|(key, _)| GENERATION_KEYS.contains(&key.as_str())),
+            );
+            config = parse(&object, path)?;
+        }
+        config.settle_lists();
+        Ok(config)
+    }
+
+    fn check_sizes(&self) -> Result<(), String> {
+        let sizes = &self.sizes;
+        let positions = WINDOW_FRAMES / FRAMES_PER_POSITION;
+        let limits = [
+            ("num_mel_bins", sizes.num_mel_bins, 1..=256),
+            ("max_source_positions", sizes.max_source_positions, positions..=positions),
+            ("max_target_positions", sizes.max_target_positions, 16..=8192),
+            ("vocab_size", sizes.vocab_size, 1..=1 << 20),
+            ("d_model", sizes.d_model, 16..=8192),
+            ("encoder_layers", sizes.encoder_layers, 1..=256),
+            ("decoder_layers", sizes.decoder_layers, 1..=256),
+            ("encoder_attention_heads", sizes.encoder_attention_heads, 1..=256),
+            ("decoder_attention_heads", sizes.decoder_attention_heads, 1..=256),
+            ("encoder_ffn_dim", self.encoder_ffn_dim, 16..=65_536),
+            ("decoder_ffn_dim", self.decoder_ffn_dim, 16..=65_536),
+        ];
+        if let Some((key, value, range)) = limits.iter().find(|(_, value, range)| !range.contains(value)) {
+            return Err(format!("{key} is {value}, and must be from {} to {}", range.start(), range.end()));
+        }
+        for heads in [sizes.encoder_attention_heads, sizes.decoder_attention_heads] {
+            if !sizes.d_model.is_multiple_of(16 * heads) || sizes.d_model / heads > 256 {
+                return Err(format!(
+                    "d_model {} over {heads} heads must be a multiple of 16, up to 256",
+                    sizes.d_model
+                ));
+            }
+        }
+        if !(self.encoder_ffn_dim.is_multiple_of(16) && self.decoder_ffn_dim.is_multiple_of(16)) {
+            return Err("encoder_ffn_dim and decoder_ffn_dim must be multiples of 16".into());
+        }
+        if self.scale_embedding || self.activation_function.as_ref().is_some_and(|name| name != "gelu") {
+            return Err(
+                "activation_function must be \"gelu\" and scale_embedding false, as in Whisper".into()
+            );
+        }
+        Ok(())
+    }
+
+    /// Distilled checkpoints often keep their teacher's lists, which name layers that they no longer have.
+    fn settle_lists(&mut self) {
+        let (layers, heads) = (self.sizes.decoder_layers, self.sizes.decoder_attention_heads);
+        if self.alignment_heads.is_empty()
+            || self.alignment_heads.iter().any(|&(layer, head)| layer >= layers || head >= heads)
+        {
+            self.alignment_heads =
+                (layers / 2..layers).flat_map(|layer| (0..heads).map(move |head| (layer, head))).collect();
+        }
+        self.alignment_heads.sort_unstable();
+        self.alignment_heads.dedup();
+        for list in
+            [Some(&mut self.sizes.suppress_tokens), self.begin_suppress_tokens.as_mut()].into_iter().flatten()
+        {
+            list.retain(|&id| (id as usize) < self.sizes.vocab_size);
+        }
+    }
+
+    pub(crate) fn is_multilingual(&self) -> bool {
+        self.is_multilingual.unwrap_or(self.sizes.vocab_size != ENGLISH_ONLY_VOCABULARY)
+    }
+}

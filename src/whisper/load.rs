@@ -1,0 +1,132 @@
+//! Where a model comes from, and what it runs on.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use candle_core::DType;
+
+use crate::hub::HubOptions;
+use crate::ops::layers::{Backend, Storage};
+use crate::simd::Isa;
+use crate::{DownloadProgress, Error};
+
+const MAX_THREADS: usize = 1024;
+
+/// What to run on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Device {
+    /// The first GPU if there is one and the `cuda` feature is on, or else the CPU.
+    #[default]
+    Auto,
+    /// The CPU.
+    Cpu,
+    /// The GPU with this index.
+    Cuda(usize),
+}
+
+/// How weights and caches are kept. Any checkpoint loads at any precision.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precision {
+    /// The fastest: `F16` on a GPU, `Int8` on a CPU with AVX2 or NEON, and otherwise `F32`.
+    #[default]
+    Auto,
+    /// Nothing is rounded to less than 32 bits.
+    F32,
+    /// 16-bit weights and caches. A CPU still computes in 32 bits.
+    F16,
+    /// 8-bit matrix products, on a CPU only.
+    Int8,
+}
+
+/// How to load a model.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct LoadOptions {
+    /// A branch, tag or commit of the hub repository.
+    pub revision: Option<String>,
+    /// Never use the network.
+    pub offline: bool,
+    /// Where downloads are kept. By default, the cache that is shared with Python.
+    pub cache_dir: Option<PathBuf>,
+    /// Called as files download.
+    #[allow(clippy::type_complexity, reason = "an alias would be one more public name")]
+    pub on_download: Option<Arc<dyn Fn(&DownloadProgress) + Send + Sync>>,
+    /// What to run on.
+    pub device: Device,
+    /// How weights and caches are kept.
+    pub precision: Precision,
+    /// CPU threads, shared by all transcriptions with this model: up to 1024. By default, one for each core.
+    pub threads: Option<usize>,
+}
+
+impl fmt::Debug for LoadOptions {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let Self { revision, offline, cache_dir, device, precision, threads, on_download: _ } = self;
+        let mut fields = formatter.debug_struct("LoadOptions");
+        fields.field("revision", revision).field("offline", offline).field("cache_dir", cache_dir);
+        fields
+            .field("device", device)
+            .field("precision", precision)
+            .field("threads", threads)
+            .finish_non_exhaustive()
+    }
+}
+
+impl LoadOptions {
+    pub(super) fn hub(&self) -> HubOptions {
+        let Self { revision, offline, cache_dir, on_download, .. } = self.clone();
+        HubOptions { revision, offline, cache_dir, progress: on_download }
+    }
+
+    pub(super) fn thread_pool(&self) -> Result<rayon::ThreadPool, Error> {
+        let threads = self.threads.unwrap_or_else(|| {
+            std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS))
+        });
+        if !(1..=MAX_THREADS).contains(&threads) {
+            return Err(Error::option("threads", format!("must be 1 to {MAX_THREADS}, not {threads}")));
+        }
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .thread_name(|index| format!("rushlight-{index}"));
+        pool.build().map_err(|cause| Error::System {
+            action: "start the threads",
+            cause: std::io::Error::other(cause),
+        })
+    }
+
+    pub(super) fn backend(&self) -> Result<Backend, Error> {
+        let gpu = match (self.device, self.precision) {
+            (Device::Cuda(_), Precision::Int8) => {
+                return Err(Error::option("precision", "int8 is for CPUs; use f16 on a GPU"));
+            }
+            (Device::Cuda(index), _) => Some(open_gpu(index)?),
+            (Device::Cpu, _) | (Device::Auto, Precision::Int8) => None,
+            (Device::Auto, _) => open_gpu(0).ok(),
+        };
+        if let Some(device) = gpu {
+            let dtype = if self.precision == Precision::F32 { DType::F32 } else { DType::F16 };
+            return Ok(Backend::Dense { device, dtype });
+        }
+        let isa = Isa::selected();
+        let weights = match (self.precision, isa.favours_narrow_weights()) {
+            (Precision::Int8, _) | (Precision::Auto, true) => Storage::Int8,
+            (Precision::F16, _) => Storage::F16,
+            (Precision::F32, true) => Storage::Lossless,
+            (Precision::F32 | Precision::Auto, false) => Storage::F32,
+        };
+        Ok(Backend::Packed { isa, weights })
+    }
+}
+
+fn open_gpu(index: usize) -> Result<candle_core::Device, Error> {
+    if !cfg!(feature = "cuda") {
+        return Err(Error::Device("this build lacks the `cuda` feature".into()));
+    }
+    candle_core::Device::new_cuda(index).map_err(|cause| {
+        let cause = cause.to_string();
+        Error::Device(format!("GPU {index} did not open: {}", cause.lines().next().unwrap_or_default()))
+    })
+}

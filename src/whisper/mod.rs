@@ -1,0 +1,17 @@
+//! Whisper: its checkpoint, its model, and the pipeline from samples to segments.
+
+mod checkpoint;
+mod events;
+mod load;
+mod mel;
+mod model;
+mod options;
+mod pipeline;
+#[cfg(test)]
+mod tests;
+mod transcriber;
+
+pub use events::{Cancel, Event, Events};
+pub use load::{Device, LoadOptions, Precision};
+pub use options::{Options, Task};
+pub use transcriber::Transcriber;

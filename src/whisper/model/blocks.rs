@@ -1,0 +1,156 @@
+//! The parts that encoder and decoder layers share.
+
+use candle_core::Tensor;
+use rayon::prelude::*;
+
+use crate::Error;
+use crate::ops::layers::{Backend, Finish, Linear, Norm};
+use crate::whisper::checkpoint::Weights;
+
+/// Finds layers in the checkpoint by their names in transformers.
+pub(super) struct Loader<'a> {
+    pub(super) weights: &'a Weights,
+    pub(super) backend: &'a Backend,
+    pub(super) width: usize,
+}
+
+impl Loader<'_> {
+    pub(super) fn norm(&self, name: &str) -> Result<Norm, Error> {
+        let part = |part: &str| self.weights.values(&format!("{name}.{part}"), &[self.width]);
+        Ok(Norm::new(self.backend, part("weight")?, part("bias")?)?)
+    }
+
+    /// Layers of one `shape` that take the same input, as one.
+    pub(super) fn linear(&self, prefix: &str, parts: &[&str], shape: &[usize]) -> Result<Linear, Error> {
+        let names: Vec<String> = parts.iter().map(|part| format!("{prefix}.{part}.weight")).collect();
+        let (source, mut bias) = (self.weights.stack(&names, shape)?, Vec::new());
+        for &part in parts {
+            bias.extend(match part {
+                "k_proj" => vec![0.0; shape[0]],
+                _ => self.weights.values(&format!("{prefix}.{part}.bias"), &shape[..1])?,
+            });
+        }
+        Ok(Linear::load(self.backend, &source, bias)?)
+    }
+
+    pub(super) fn positions(&self, side: &str, count: usize) -> Result<Tensor, Error> {
+        let shape = [count, self.width];
+        Ok(self
+            .backend
+            .upload(self.weights.values(&format!("{side}.embed_positions.weight"), &shape)?, &shape)?)
+    }
+
+    pub(super) fn layers<T: Send>(
+        &self,
+        side: &str,
+        count: usize,
+        load: impl Fn(&str) -> Result<T, Error> + Sync,
+    ) -> Result<Vec<T>, Error> {
+        if self.weights.has(&format!("{side}.layers.{count}.fc1.weight")) {
+            return Err(self.weights.mismatch(&format!("has more than {count} {side} layers")));
+        }
+        let layers: Vec<_> =
+            (0..count).into_par_iter().map(|index| load(&format!("{side}.layers.{index}"))).collect();
+        layers.into_iter().collect()
+    }
+}
+
+/// The projections on either side of an attention.
+pub(super) struct Attention {
+    norm: Norm,
+    input: Linear,
+    output: Linear,
+}
+
+impl Attention {
+    pub(super) fn load(loader: &Loader, name: &str, inputs: &[&str]) -> Result<Self, Error> {
+        let shape = [loader.width; 2];
+        Ok(Self {
+            norm: loader.norm(&format!("{name}_layer_norm"))?,
+            input: loader.linear(name, inputs, &shape)?,
+            output: loader.linear(name, &["out_proj"], &shape)?,
+        })
+    }
+
+    pub(super) fn project(&self, projected: &Tensor, state: &Tensor) -> candle_core::Result<()> {
+        self.input.write(projected, state, Some(&self.norm), Finish::Store)
+    }
+
+    pub(super) fn add_mixed(&self, buffers: &Buffers) -> candle_core::Result<()> {
+        self.output.write(&buffers.state, &buffers.mixed, None, Finish::Add)
+    }
+}
+
+pub(super) struct FeedForward {
+    norm: Norm,
+    up: Linear,
+    down: Linear,
+}
+
+impl FeedForward {
+    pub(super) fn load(loader: &Loader, layer: &str, hidden: usize) -> Result<Self, Error> {
+        Ok(Self {
+            norm: loader.norm(&format!("{layer}.final_layer_norm"))?,
+            up: loader.linear(layer, &["fc1"], &[hidden, loader.width])?,
+            down: loader.linear(layer, &["fc2"], &[loader.width, hidden])?,
+        })
+    }
+
+    pub(super) fn add(&self, buffers: &Buffers, hidden: &Tensor) -> candle_core::Result<()> {
+        self.up.write(hidden, &buffers.state, Some(&self.norm), Finish::Gelu)?;
+        self.down.write(&buffers.state, hidden, None, Finish::Add)
+    }
+}
+
+/// Activations' memory that is kept from one pass to the next.
+pub(super) struct Reusable(Option<Tensor>);
+
+impl Reusable {
+    pub(super) const EMPTY: Self = Self(None);
+
+    /// A `[rows, width]` view. All views of it share their memory.
+    pub(super) fn view(
+        &mut self,
+        backend: &Backend,
+        rows: usize,
+        width: usize,
+    ) -> candle_core::Result<Tensor> {
+        let all = match self.0.take() {
+            Some(all) if all.elem_count() >= rows * width => all,
+            _ => backend.zeros(1, rows * width)?,
+        };
+        self.0.insert(all).narrow(1, 0, rows * width)?.reshape((rows, width))
+    }
+}
+
+/// The activations of one pass.
+pub(super) struct Buffers {
+    /// The residual stream.
+    pub(super) state: Tensor,
+    /// What an attention returns.
+    pub(super) mixed: Tensor,
+}
+
+/// The memory behind the [`Buffers`], and behind whichever wide projection is in use.
+pub(super) struct Workspace {
+    state: Reusable,
+    mixed: Reusable,
+    pub(super) wide: Reusable,
+}
+
+impl Workspace {
+    pub(super) const EMPTY: Self =
+        Self { state: Reusable::EMPTY, mixed: Reusable::EMPTY, wide: Reusable::EMPTY };
+
+    pub(super) fn buffers(
+        &mut self,
+        backend: &Backend,
+        rows: usize,
+        width: usize,
+    ) -> candle_core::Result<Buffers> {
+        Ok(Buffers {
+            state: self.state.view(backend, rows, width)?,
+            mixed: self.mixed.view(backend, rows, width)?,
+        })
+    }
+}

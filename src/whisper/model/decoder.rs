@@ -1,0 +1,145 @@
+//! Tokens and audio features to logits.
+
+use candle_core::{Result, Tensor};
+
+use super::blocks::{Attention, FeedForward, Loader, Workspace};
+use crate::Error;
+use crate::ops::layers::{
+    Backend, CellCache, Finish, Linear, MemoryCache, MemoryReads, Norm, Reads, Vocabulary, Writes,
+};
+use crate::whisper::checkpoint::Config;
+
+pub(super) struct Decoder {
+    embeddings: Vocabulary,
+    /// Only where a fine-tune has untied it from the embeddings.
+    projection: Option<Vocabulary>,
+    positions: Tensor,
+    layers: Vec<Layer>,
+    norm: Norm,
+}
+
+struct Layer {
+    own: Attention,
+    cross: Attention,
+    memory: Linear,
+    feed_forward: FeedForward,
+}
+
+/// One layer's keys and values: of the tokens so far, and of the audio.
+pub(super) struct LayerCache {
+    own: CellCache,
+    pub(super) memory: MemoryCache,
+}
+
+/// The tokens of one pass, from any number of sequences, and what each attends to.
+pub(super) struct Pass {
+    pub(super) tokens: Vec<u32>,
+    pub(super) positions: Vec<u32>,
+    pub(super) writes: Writes,
+    pub(super) reads: Reads,
+    pub(super) memories: MemoryReads,
+}
+
+impl Decoder {
+    pub(super) fn load(loader: &Loader, config: &Config) -> std::result::Result<Self, Error> {
+        let (sizes, width) = (&config.sizes, loader.width);
+        let vocabulary = |name: &str| -> std::result::Result<_, Error> {
+            Ok(Vocabulary::load(loader.backend, &loader.weights.stack(&[name], &[sizes.vocab_size, width])?)?)
+        };
+        let layer = |name: &str| {
+            let cross = format!("{name}.encoder_attn");
+            Ok(Layer {
+                own: Attention::load(loader, &format!("{name}.self_attn"), &["q_proj", "k_proj", "v_proj"])?,
+                cross: Attention::load(loader, &cross, &["q_proj"])?,
+                memory: loader.linear(&cross, &["k_proj", "v_proj"], &[width, width])?,
+                feed_forward: FeedForward::load(loader, name, config.decoder_ffn_dim)?,
+            })
+        };
+        // Of two tied tensors, a checkpoint may keep either one.
+        let names = ["decoder.embed_tokens.weight", "proj_out.weight"];
+        let stand_in = usize::from(!loader.weights.has(names[0]) && loader.weights.has(names[1]));
+        Ok(Self {
+            embeddings: vocabulary(names[stand_in])?,
+            projection: (config.tie_word_embeddings == Some(false))
+                .then(|| vocabulary(names[1]))
+                .transpose()?,
+            positions: loader.positions("decoder", sizes.max_target_positions)?,
+            layers: loader.layers("decoder", sizes.decoder_layers, layer)?,
+            norm: loader.norm("decoder.layer_norm")?,
+        })
+    }
+
+    pub(super) fn new_caches(backend: &Backend, config: &Config) -> Result<Vec<LayerCache>> {
+        let (width, heads) = (config.sizes.d_model, config.sizes.decoder_attention_heads);
+        let cache = |_| {
+            let memory = MemoryCache::new(backend, width, heads, config.sizes.max_source_positions)?;
+            Ok(LayerCache { own: CellCache::new(backend, width, heads)?, memory })
+        };
+        (0..config.sizes.decoder_layers).map(cache).collect()
+    }
+
+    /// Stores the keys and values of `features` in each layer's `slot`. `pairs` is room for one layer's.
+    pub(super) fn remember(
+        &self,
+        caches: &mut [LayerCache],
+        slot: usize,
+        features: &Tensor,
+        key_bias: &[f32],
+        pairs: &Tensor,
+    ) -> Result<()> {
+        for (layer, cache) in self.layers.iter().zip(caches) {
+            layer.memory.write(pairs, features, None, Finish::Store)?;
+            cache.memory.store(slot, pairs, key_bias)?;
+        }
+        Ok(())
+    }
+
+    /// Each token's last state. `watch` sees each layer's index, memory and cross-attention queries.
+    pub(super) fn forward(
+        &self,
+        (backend, config): (&Backend, &Config),
+        workspace: &mut Workspace,
+        caches: &mut [LayerCache],
+        pass: &Pass,
+        mut watch: impl FnMut(usize, &MemoryCache, &Tensor) -> Result<()>,
+    ) -> Result<Tensor> {
+        let (rows, width) = (pass.tokens.len(), config.sizes.d_model);
+        let hidden = workspace.wide.view(backend, rows, config.decoder_ffn_dim)?;
+        let projected = workspace.wide.view(backend, rows, 3 * width)?;
+        let queries = workspace.wide.view(backend, rows, width)?;
+        let (own_queries, own_pairs) =
+            (projected.narrow(1, 0, width)?, projected.narrow(1, width, 2 * width)?);
+        let buffers = workspace.buffers(backend, rows, width)?;
+
+        let positions =
+            self.positions.index_select(&Tensor::new(&pass.positions[..], backend.device())?, 0)?;
+        buffers.state.slice_set(&(self.embeddings.embed(&pass.tokens)? + positions)?, 0, 0)?;
+        for (index, (layer, cache)) in self.layers.iter().zip(caches).enumerate() {
+            layer.own.project(&projected, &buffers.state)?;
+            cache.own.write(&own_pairs, &pass.writes)?;
+            cache.own.attend(&buffers.mixed, &own_queries, &pass.reads)?;
+            layer.own.add_mixed(&buffers)?;
+
+            layer.cross.project(&queries, &buffers.state)?;
+            watch(index, &cache.memory, &queries)?;
+            cache.memory.attend(&buffers.mixed, &queries, &pass.memories)?;
+            layer.cross.add_mixed(&buffers)?;
+
+            layer.feed_forward.add(&buffers, &hidden)?;
+        }
+        Ok(buffers.state)
+    }
+
+    /// The logits of `states`, which may be wider than the vocabulary. They last until the workspace's next use.
+    pub(super) fn logits(
+        &self,
+        backend: &Backend,
+        workspace: &mut Workspace,
+        states: &Tensor,
+    ) -> Result<Tensor> {
+        let projection = self.projection.as_ref().unwrap_or(&self.embeddings);
+        let logits = workspace.wide.view(backend, states.dim(0)?, projection.padded_size())?;
+        projection.project(&logits, states, &self.norm)?;
+        Ok(logits)
+    }
+}

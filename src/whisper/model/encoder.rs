@@ -1,0 +1,135 @@
+//! Mel frames to audio features.
+
+use candle_core::Tensor;
+
+use super::Positions;
+use super::blocks::{Attention, FeedForward, Loader, Workspace};
+use crate::Error;
+use crate::ops::layers::{Backend, Finish, Linear, Norm, WeightSource, self_attention};
+use crate::whisper::checkpoint::{Config, FRAMES_PER_POSITION, Stacked, WINDOW_FRAMES};
+
+const TAPS: usize = 3;
+
+pub(super) struct Encoder {
+    convolutions: [Linear; 2],
+    positions: Tensor,
+    layers: Vec<(Attention, FeedForward)>,
+    norm: Norm,
+}
+
+/// A convolution's `[outputs, channels, taps]` weights, reordered to multiply whole frames laid side by side.
+struct TapsFirst<'a>(Stacked<'a>);
+
+impl WeightSource for TapsFirst<'_> {
+    fn shape(&self) -> (usize, usize) {
+        self.0.shape()
+    }
+
+    fn read(&self, first: usize, target: &mut [f32]) -> candle_core::Result<()> {
+        self.0.read(first, target)?;
+        let mut stored = vec![0.0; self.shape().1];
+        for row in target.chunks_mut(stored.len()) {
+            stored.copy_from_slice(row);
+            for (tap, values) in row.chunks_mut(stored.len() / TAPS).enumerate() {
+                values
+                    .iter_mut()
+                    .zip(stored.as_chunks::<TAPS>().0)
+                    .for_each(|(value, taps)| *value = taps[tap]);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Encoder {
+    pub(super) fn load(loader: &Loader, config: &Config) -> Result<Self, Error> {
+        let (sizes, width) = (&config.sizes, loader.width);
+        let convolution = |name: &str, channels: usize| -> Result<Linear, Error> {
+            let source =
+                loader.weights.stack(&[format!("encoder.{name}.weight")], &[width, channels, TAPS])?;
+            Ok(Linear::load(
+                loader.backend,
+                &TapsFirst(source),
+                loader.weights.values(&format!("encoder.{name}.bias"), &[width])?,
+            )?)
+        };
+        let layer = |name: &str| {
+            let attention =
+                Attention::load(loader, &format!("{name}.self_attn"), &["q_proj", "k_proj", "v_proj"])?;
+            Ok((attention, FeedForward::load(loader, name, config.encoder_ffn_dim)?))
+        };
+        Ok(Self {
+            convolutions: [convolution("conv1", sizes.num_mel_bins)?, convolution("conv2", width)?],
+            positions: loader.positions("encoder", sizes.max_source_positions)?,
+            layers: loader.layers("encoder", sizes.encoder_layers, layer)?,
+            norm: loader.norm("encoder.layer_norm")?,
+        })
+    }
+
+    /// The features at `positions`, of `mel` followed by zeros.
+    pub(super) fn forward(
+        &self,
+        backend: &Backend,
+        config: &Config,
+        workspace: &mut Workspace,
+        mel: &[f32],
+        positions: &Positions,
+    ) -> candle_core::Result<Tensor> {
+        let (rows, width) = (positions.indices.len(), config.sizes.d_model);
+        let hidden = workspace.wide.view(backend, rows, config.encoder_ffn_dim)?;
+        let projected = workspace.wide.view(backend, rows, 3 * width)?;
+        let buffers = workspace.buffers(backend, rows, width)?;
+
+        let embeddings =
+            self.positions.index_select(&Tensor::new(&positions.indices[..], backend.device())?, 0)?;
+        let neighbours = self.first_convolution(backend, config, mel, &positions.indices)?;
+        self.convolutions[1].write(&buffers.mixed, &neighbours, None, Finish::Gelu)?;
+        buffers.state.slice_set(&(embeddings + &buffers.mixed)?, 0, 0)?;
+
+        for (attention, feed_forward) in &self.layers {
+            attention.project(&projected, &buffers.state)?;
+            self_attention(
+                backend,
+                &buffers.mixed,
+                &projected,
+                config.sizes.encoder_attention_heads,
+                &positions.log_weights,
+            )?;
+            attention.add_mixed(&buffers)?;
+            feed_forward.add(&buffers, &hidden)?;
+        }
+        self.norm.apply(&buffers.state)
+    }
+
+    /// For each position, the first convolution at the three frames that the second one reads.
+    fn first_convolution(
+        &self,
+        backend: &Backend,
+        config: &Config,
+        mel: &[f32],
+        positions: &[u32],
+    ) -> candle_core::Result<Tensor> {
+        let (bins, width) = (config.sizes.num_mel_bins, config.sizes.d_model);
+        // Frames past the audio all see only zeros, so one of them serves for all.
+        let distinct = WINDOW_FRAMES.min(mel.len() / bins + 2);
+        let mut taps = vec![0.0; distinct * TAPS * bins];
+        for (index, target) in taps.chunks_mut(bins).enumerate() {
+            let frame = (index / TAPS + index % TAPS).checked_sub(1);
+            if let Some(values) = frame.and_then(|frame| mel.get(frame * bins..(frame + 1) * bins)) {
+                target.copy_from_slice(values);
+            }
+        }
+        // Row 0 stays zero: it is the padding before the first frame.
+        let frames = backend.zeros(1 + distinct, width)?;
+        let taps = backend.upload(taps, &[distinct, TAPS * bins])?;
+        self.convolutions[0].write(&frames.narrow(0, 1, distinct)?, &taps, None, Finish::Gelu)?;
+
+        let row =
+            |position: u32, tap: usize| (position as usize * FRAMES_PER_POSITION + tap).min(distinct) as u32;
+        let rows: Vec<u32> =
+            positions.iter().flat_map(|&position| (0..TAPS).map(move |tap| row(position, tap))).collect();
+        frames
+            .index_select(&Tensor::new(rows, backend.device())?, 0)?
+            .reshape((positions.len(), TAPS * width))
+    }
+}

@@ -1,0 +1,196 @@
+//! The caches of one run of the model: a slot for each window, and a row for each sequence.
+
+use std::sync::Arc;
+
+use candle_core::{D, DType, Result, Tensor, bail};
+use candle_nn::ops::softmax_last_dim;
+
+use super::blocks::Workspace;
+use super::decoder::{Decoder, LayerCache, Pass};
+use super::{Positions, Whisper};
+use crate::decode::{Feed, Model};
+use crate::ops::layers::{MemoryCache, MemoryReads, Reads, Writes};
+
+/// Rows projected at once when every token's probability is wanted.
+const PROJECTED_ROWS: usize = 30;
+
+#[derive(Clone, Default)]
+struct Slot {
+    positions: usize,
+    /// The self-attention cells that its rows have written.
+    cells: Vec<u32>,
+    no_speech: f32,
+}
+
+/// How a window's text lines up with its audio.
+pub(crate) struct Alignment {
+    /// `[heads, tokens, positions]`: the alignment heads' attention to the audio's own positions.
+    pub(crate) attention: Tensor,
+    /// Of each text token, among the text tokens.
+    pub(crate) probabilities: Vec<f32>,
+}
+
+/// As a [`Model`], it takes a request's tag as its slot. A slot serves one request at a time.
+pub(crate) struct Session {
+    model: Arc<Whisper>,
+    workspace: Workspace,
+    caches: Vec<LayerCache>,
+    slots: Vec<Slot>,
+    /// Each row's cells in order. The last row is the session's own, for passes outside the batch.
+    rows: Vec<Vec<u32>>,
+    free_cells: Vec<u32>,
+    cell_count: u32,
+}
+
+impl Session {
+    pub(crate) fn new(model: Arc<Whisper>, slots: usize, rows: usize) -> Result<Self> {
+        Ok(Self {
+            caches: Decoder::new_caches(&model.backend, &model.config)?,
+            model,
+            workspace: Workspace::EMPTY,
+            slots: vec![Slot::default(); slots],
+            rows: vec![Vec::new(); rows + 1],
+            free_cells: Vec::new(),
+            cell_count: 0,
+        })
+    }
+
+    /// Puts a window into `slot`, and returns its features.
+    pub(crate) fn encode(&mut self, slot: usize, mel: &[f32], positions: &Positions) -> Result<Tensor> {
+        let Whisper { backend, config, encoder, decoder, .. } = &*self.model;
+        let features = encoder.forward(backend, config, &mut self.workspace, mel, positions)?;
+        let pairs = self.workspace.wide.view(backend, positions.indices.len(), 2 * config.sizes.d_model)?;
+        decoder.remember(&mut self.caches, slot, &features, &positions.log_weights, &pairs)?;
+        self.slots[slot].positions = positions.indices.len();
+        Ok(features)
+    }
+
+    /// The probability that a slot's window holds no speech, as of its last prompt.
+    pub(crate) fn no_speech(&self, slot: usize) -> f32 {
+        self.slots[slot].no_speech
+    }
+
+    /// The logits that follow the start token alone.
+    pub(crate) fn language_logits(&mut self, slot: usize) -> Result<Tensor> {
+        let start = [self.model.tokens.start];
+        self.next_logits(&[Feed { tag: slot, row: self.rows.len() - 1, position: 0, tokens: &start }])
+    }
+
+    /// Runs `prefix`, `text` and the end token over the first `positions` of a slot's window.
+    pub(crate) fn align(
+        &mut self,
+        slot: usize,
+        prefix: &[u32],
+        text: &[u32],
+        positions: usize,
+    ) -> Result<Alignment> {
+        let model = Arc::clone(&self.model);
+        let tokens = [prefix, text, &[model.tokens.end]].concat();
+        let mut heads = Vec::new();
+        let watch = |layer: usize, memory: &MemoryCache, queries: &Tensor| {
+            for &(_, head) in model.config.alignment_heads.iter().filter(|head| head.0 == layer) {
+                heads.push(softmax_last_dim(&memory.scores(slot, head, queries, positions)?.contiguous()?)?);
+            }
+            Ok(())
+        };
+        let states = self
+            .forward(&[Feed { tag: slot, row: self.rows.len() - 1, position: 0, tokens: &tokens }], watch)?;
+
+        let mut probabilities = Vec::with_capacity(text.len());
+        for ids in text.chunks(PROJECTED_ROWS) {
+            let states = states.narrow(0, prefix.len() - 1 + probabilities.len(), ids.len())?;
+            let logits = model.decoder.logits(&model.backend, &mut self.workspace, &states)?;
+            probabilities.extend(probabilities_of(&logits.narrow(1, 0, model.tokens.end as usize)?, ids)?);
+        }
+        Ok(Alignment { attention: Tensor::stack(&heads, 0)?, probabilities })
+    }
+
+    fn forward(
+        &mut self,
+        feeds: &[Feed],
+        watch: impl FnMut(usize, &MemoryCache, &Tensor) -> Result<()>,
+    ) -> Result<Tensor> {
+        let (mut tokens, mut positions, mut written, mut memories) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut spans, mut listed) = (Vec::new(), Vec::new());
+        for feed in feeds {
+            let (slot, row) = (&mut self.slots[feed.tag], &mut self.rows[feed.row]);
+            if feed.position == 0 {
+                self.free_cells.extend(slot.cells.drain(..).rev());
+                row.clear();
+            }
+            for &token in feed.tokens {
+                let cell = self.free_cells.pop().unwrap_or(self.cell_count);
+                self.cell_count = self.cell_count.max(cell + 1);
+                tokens.push(token);
+                positions.push(row.len() as u32);
+                row.push(cell);
+                slot.cells.push(cell);
+                written.push(cell);
+                spans.push(listed.len()..listed.len() + row.len());
+                memories.push((feed.tag, slot.positions));
+            }
+            listed.extend_from_slice(row);
+        }
+        let Whisper { backend, config, decoder, .. } = &*self.model;
+        if positions.iter().any(|&position| position as usize >= config.sizes.max_target_positions) {
+            bail!("a sequence is longer than the model's {} positions", config.sizes.max_target_positions);
+        }
+        let pass = Pass {
+            tokens,
+            positions,
+            writes: Writes::new(written, backend.device())?,
+            reads: Reads::listed(spans, listed, backend.device())?,
+            memories: MemoryReads::new(backend, config.sizes.max_source_positions, &memories)?,
+        };
+        decoder.forward((backend, config), &mut self.workspace, &mut self.caches, &pass, watch)
+    }
+}
+
+/// The softmax of each row at its own id.
+fn probabilities_of(logits: &Tensor, ids: &[u32]) -> Result<Vec<f32>> {
+    let ids = Tensor::from_slice(ids, (ids.len(), 1), logits.device())?;
+    softmax_last_dim(&logits.to_dtype(DType::F32)?.contiguous()?)?
+        .gather(&ids, D::Minus1)?
+        .flatten_all()?
+        .to_vec1()
+}
+
+impl Model for Session {
+    fn next_logits(&mut self, feeds: &[Feed]) -> Result<Tensor> {
+        let mut states = self.forward(feeds, |_, _, _| Ok(()))?;
+        let Whisper { backend, tokens, decoder, .. } = &*self.model;
+
+        // Only each feed's last token is projected, and a prompt's start token, where no-speech is read.
+        let (mut lasts, mut starts, mut first) = (Vec::new(), Vec::new(), 0);
+        for feed in feeds {
+            if feed.position == 0
+                && let Some(start) = feed.tokens.iter().rposition(|&token| token == tokens.start)
+            {
+                starts.push((feed.tag, (first + start) as u32));
+            }
+            first += feed.tokens.len();
+            lasts.push(first as u32 - 1);
+        }
+        if first > feeds.len() || !starts.is_empty() {
+            lasts.extend(starts.iter().map(|start| start.1));
+            states = states.index_select(&Tensor::new(lasts, backend.device())?, 0)?;
+        }
+        let logits = decoder.logits(backend, &mut self.workspace, &states)?;
+        if !starts.is_empty() {
+            let at_starts = logits.narrow(0, feeds.len(), starts.len())?;
+            for (&(slot, _), probability) in
+                starts.iter().zip(probabilities_of(&at_starts, &vec![tokens.no_speech; starts.len()])?)
+            {
+                self.slots[slot].no_speech = probability;
+            }
+        }
+        logits.narrow(0, 0, feeds.len())
+    }
+
+    fn copy_rows(&mut self, copies: &[(usize, usize)]) -> Result<()> {
+        let sources: Vec<_> = copies.iter().map(|&(source, _)| self.rows[source].clone()).collect();
+        copies.iter().zip(sources).for_each(|(&(_, target), cells)| self.rows[target] = cells);
+        Ok(())
+    }
+}

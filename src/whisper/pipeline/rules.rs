@@ -1,0 +1,70 @@
+//! Whisper's rules for the decode loop.
+
+use crate::decode::{Restrictions, Rule};
+use crate::whisper::model::Whisper;
+
+/// One second, for a checkpoint that does not say how late its first timestamp may be.
+const LATEST_FIRST_TIMESTAMP: u32 = 50;
+
+/// Text comes between an opening and a later closing timestamp, and time never runs backwards.
+pub(super) struct TimestampGrammar {
+    end: u32,
+    first_timestamp: u32,
+    latest_first: u32,
+}
+
+impl TimestampGrammar {
+    pub(super) fn new(model: &Whisper) -> Self {
+        let latest_first = model.config.max_initial_timestamp_index.unwrap_or(LATEST_FIRST_TIMESTAMP);
+        Self { end: model.tokens.end, first_timestamp: model.tokens.first_timestamp(), latest_first }
+    }
+}
+
+impl Rule for TimestampGrammar {
+    fn restrict(&self, generated: &[u32], restrictions: &mut Restrictions) {
+        let (zero, banned) = (self.first_timestamp, &mut restrictions.banned);
+        restrictions.group_start = Some(zero);
+        let Some(&latest) = generated.iter().rfind(|&&id| id >= zero) else {
+            banned.extend([0..zero, (zero + 1).saturating_add(self.latest_first)..u32::MAX]);
+            return;
+        };
+        // Each range of early timestamps starts one id lower, at the no-timestamps token.
+        match *generated {
+            [.., text, last] if text < zero && last >= zero => banned.extend([0..self.end, zero - 1..latest]),
+            [.., last] if last >= zero => banned.push(zero - 1..u32::MAX),
+            _ => banned.push(zero - 1..latest + 1),
+        }
+    }
+}
+
+/// A loop is the same text at least this many times in a row, over at least this many tokens. People do repeat
+/// themselves, but seldom so often and so exactly.
+const LOOP_REPEATS: usize = 4;
+const LOOP_TOKENS: usize = 32;
+
+/// Gives up on a sequence that is going round in a loop.
+pub(super) struct LoopGuard {
+    pub(super) end: u32,
+}
+
+impl LoopGuard {
+    /// If `generated` ends in a loop, its length up to the end of the loop's first round.
+    pub(super) fn length_before_repeats(&self, generated: &[u32]) -> Option<usize> {
+        let (places, text): (Vec<usize>, Vec<u32>) =
+            generated.iter().copied().enumerate().filter(|entry| entry.1 < self.end).unzip();
+        (1..=text.len() / LOOP_REPEATS).find_map(|period| {
+            let repeated =
+                text.iter().rev().zip(text.iter().rev().skip(period)).take_while(|(a, b)| a == b).count();
+            (repeated + period >= LOOP_TOKENS.max(LOOP_REPEATS * period))
+                .then(|| places[text.len() - repeated - 1] + 1)
+        })
+    }
+}
+
+impl Rule for LoopGuard {
+    fn restrict(&self, _: &[u32], _: &mut Restrictions) {}
+
+    fn gives_up(&self, generated: &[u32]) -> bool {
+        self.length_before_repeats(generated).is_some()
+    }
+}

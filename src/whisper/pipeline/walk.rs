@@ -1,0 +1,284 @@
+//! One passage's way through the model: window by window, and attempt by attempt at each window.
+
+use std::ops::Range;
+
+use super::attempt::Attempt;
+use super::hallucinations::{self, Surroundings};
+use super::plan::Plan;
+use super::reader::{Passage, spool_error};
+use super::segments::{self, Split, rounded};
+use super::words::{self, Window};
+use crate::decode::Request;
+use crate::ops::LogProbs;
+use crate::whisper::checkpoint::WINDOW_FRAMES;
+use crate::whisper::mel::FRAMES_PER_SECOND;
+use crate::whisper::model::{Positions, Session};
+use crate::{Error, Segment};
+
+/// Text from a hotter attempt is too doubtful to prompt the next window with.
+const HOTTEST_PROMPT: f32 = 0.5;
+/// Seconds of detected speech after a window's last segment that are worth another window: when the model
+/// broke off in a segment, and when it said that there was no more.
+const LEFT_AFTER_BREAK: f64 = 0.2;
+const LEFT_AFTER_CLOSE: f64 = 1.5;
+/// The fewest frames that a window advances by when times are corrected.
+const LEAST_ADVANCE: usize = 50;
+
+/// How the current window is being tried.
+#[derive(Default)]
+struct Trial {
+    unfolded: bool,
+    unboosted: bool,
+    /// Temperatures that have failed.
+    failed: usize,
+    best: Option<Attempt>,
+}
+
+pub(super) struct Walk {
+    pub(super) passage: Passage,
+    pub(super) slot: usize,
+    /// Its place among its recording's passages.
+    pub(super) number: usize,
+    pub(super) language: Option<usize>,
+    /// The tokens that the next prompt is taken from.
+    pub(super) history: Vec<u32>,
+    seek: usize,
+    last_speech: f64,
+    last_end: f64,
+    trial: Trial,
+    /// The frames that the slot holds, and whether their padding is folded.
+    encoded: Option<(Range<usize>, bool)>,
+}
+
+impl Walk {
+    pub(super) fn new(passage: Passage, slot: usize, number: usize, history: Vec<u32>) -> Self {
+        let (last_speech, last_end) = (passage.offset, passage.offset);
+        Self {
+            passage,
+            slot,
+            number,
+            language: None,
+            history,
+            seek: 0,
+            last_speech,
+            last_end,
+            trial: Trial::default(),
+            encoded: None,
+        }
+    }
+
+    /// The mel frames of the current window, or `None` when the passage is done.
+    pub(super) fn window(&self) -> Option<Range<usize>> {
+        let clip = self.passage.clips.iter().find(|clip| clip.end > self.seek.max(clip.start))?;
+        let start = self.seek.max(clip.start);
+        Some(start..clip.end.min(start + WINDOW_FRAMES))
+    }
+
+    /// The time up to which its segments are final.
+    pub(super) fn reached(&self) -> f64 {
+        self.passage.time(self.window().map_or(self.passage.mel.frames(), |window| window.start))
+    }
+
+    /// Puts `frames` into the slot, unless they are there already.
+    pub(super) fn encode(
+        &mut self,
+        plan: &Plan,
+        session: &mut Session,
+        frames: Range<usize>,
+    ) -> Result<(), Error> {
+        let folds = plan.options.fold_padding && !self.trial.unfolded;
+        let positions = if folds { Positions::folded(frames.len()) } else { Positions::all() };
+        let wanted = Some((frames.clone(), positions.is_folded()));
+        if self.encoded != wanted {
+            session.encode(
+                self.slot,
+                &self.passage.mel.read(frames.start, frames.len()).map_err(spool_error)?,
+                &positions,
+            )?;
+            self.encoded = wanted;
+        }
+        Ok(())
+    }
+
+    pub(super) fn temperature(&self, plan: &Plan) -> f32 {
+        plan.options.temperature_after(self.trial.failed).unwrap_or_default()
+    }
+
+    /// The next attempt at the current window.
+    pub(super) fn request(&self, plan: &Plan) -> Request {
+        let (prompt, temperature) = (plan.prompt(self.language, &self.history), self.temperature(plan));
+        let mut params = plan.options.sampling(temperature);
+        // By the window's place in its recording, so that the batch has no say in the draws.
+        params.seed = [self.number, self.seek, self.trial.failed]
+            .iter()
+            .fold(params.seed, |seed, &part| seed.wrapping_mul(1_000_003).wrapping_add(part as u64));
+        // The last token is never fed back, so it needs no position.
+        params.max_length =
+            Some(plan.max_length().min(plan.model.config.sizes.max_target_positions + 1 - prompt.len()));
+        (params.end_id, params.log_probs) = (Some(plan.model.tokens.end), LogProbs::Vocabulary);
+        Request {
+            prompt,
+            params,
+            search: plan.options.search(temperature),
+            length_penalty: plan.options.length_penalty,
+            steering: plan
+                .unboosted
+                .as_ref()
+                .filter(|_| self.trial.unboosted)
+                .unwrap_or(&plan.steering)
+                .clone(),
+            rules: plan.rules.clone(),
+        }
+    }
+
+    /// The attempt to keep for this window, or `None` if another should be made.
+    pub(super) fn judge(&mut self, plan: &Plan, attempt: Attempt) -> Option<Attempt> {
+        let (options, trial) = (&plan.options, &mut self.trial);
+        // Boosted words look likely to the checks, so a suspect window is judged without them.
+        if plan.unboosted.is_some()
+            && !trial.unboosted
+            && (attempt.hears_no_speech(plan) || attempt.is_repetitive(plan))
+        {
+            trial.unboosted = true;
+            return None;
+        }
+        if !attempt.fails(plan) || options.temperature_increment_on_fallback.is_none() {
+            return Some(attempt);
+        }
+        let kept = match trial.best.take() {
+            Some(best) if options.stop_loops && !attempt.beats(&best, plan) => best,
+            _ => attempt,
+        };
+        if self.encoded.as_ref().is_some_and(|&(_, is_folded)| is_folded) {
+            trial.unfolded = true;
+        } else if options.temperature_after(trial.failed + 1).is_some() {
+            trial.failed += 1;
+        } else {
+            return Some(kept);
+        }
+        trial.best = Some(kept);
+        None
+    }
+
+    /// Turns the kept attempt into segments, and moves on to the next window.
+    pub(super) fn accept(
+        &mut self,
+        plan: &Plan,
+        session: &mut Session,
+        window: Range<usize>,
+        attempt: &Attempt,
+    ) -> Result<Vec<Segment>, Error> {
+        self.trial = Trial::default();
+        if attempt.is_silence(plan) {
+            self.seek = window.end;
+            return Ok(Vec::new());
+        }
+        let options = &plan.options;
+        let split = segments::split(&attempt.tokens, plan.model.tokens.first_timestamp(), window.len());
+        let mut segments = self.segments(plan, &window, attempt, &split);
+        let mut next = self.resume_point(&window, &split);
+        if options.word_timestamps {
+            let (start, frames) = (self.passage.time(window.start), window.len());
+            words::add_words(
+                plan,
+                session,
+                &Window {
+                    slot: self.slot,
+                    language: self.language,
+                    start,
+                    frames,
+                    last_speech: self.last_speech,
+                },
+                &mut segments,
+            )?;
+            next = self.resume_by_words(plan, &window, &split, &mut segments).unwrap_or(next);
+        }
+        self.seek =
+            next.max(window.start + if options.correct_times { LEAST_ADVANCE.min(window.len()) } else { 1 });
+
+        if options.correct_times {
+            segments.retain(|segment| !segment.text.trim().is_empty());
+            segments::confine(
+                &mut segments,
+                self.last_end.max(self.passage.time(window.start))..self.passage.time(window.end),
+            );
+            self.last_end = segments.last().map_or(self.last_end, |segment| segment.end);
+        } else {
+            for segment in segments
+                .iter_mut()
+                .filter(|segment| segment.start == segment.end || segment.text.trim().is_empty())
+            {
+                (segment.text, segment.tokens, segment.words) =
+                    (String::new(), Vec::new(), segment.words.as_ref().map(|_| Vec::new()));
+            }
+        }
+        self.history.extend(segments.iter().flat_map(|segment| &segment.tokens));
+        let is_usable = options.condition_on_previous_text && attempt.temperature <= HOTTEST_PROMPT;
+        self.history
+            .drain(..self.history.len().saturating_sub(if is_usable { plan.prompt_room() } else { 0 }));
+        Ok(segments)
+    }
+
+    fn segments(&self, plan: &Plan, window: &Range<usize>, attempt: &Attempt, split: &Split) -> Vec<Segment> {
+        let tokens = &plan.model.tokens;
+        let segment = |(span, frames): &(Range<usize>, Range<usize>)| Segment {
+            id: 0,
+            seek: (self.passage.time(window.start) * FRAMES_PER_SECOND).round() as usize,
+            start: rounded(self.passage.time(window.start + frames.start)),
+            end: rounded(self.passage.time(window.start + frames.end)),
+            text: tokens.decode(&attempt.tokens[span.clone()]),
+            tokens: attempt.tokens[span.clone()].to_vec(),
+            temperature: attempt.temperature,
+            avg_logprob: attempt.avg_logprob,
+            compression_ratio: attempt.compression_ratio,
+            no_speech_prob: attempt.no_speech_prob,
+            language: tokens.language_code(self.language).to_owned(),
+            words: None,
+        };
+        split.pieces.iter().map(segment).collect()
+    }
+
+    /// The frame at which the next window starts, going by the timestamps and the speech detector.
+    fn resume_point(&self, window: &Range<usize>, split: &Split) -> usize {
+        let written =
+            window.start + split.unfinished.or(split.pieces.last().map(|piece| piece.1.end)).unwrap_or(0);
+        let least = if split.unfinished.is_some() { LEFT_AFTER_BREAK } else { LEFT_AFTER_CLOSE };
+        let goes_on = self
+            .passage
+            .speech_seconds(written..window.end)
+            .map_or(split.unfinished.is_some(), |left| left >= least);
+        if goes_on { written } else { window.end }
+    }
+
+    /// The same going by the words, where they have something to say. It drops segments that look invented.
+    fn resume_by_words(
+        &mut self,
+        plan: &Plan,
+        window: &Range<usize>,
+        split: &Split,
+        segments: &mut Vec<Segment>,
+    ) -> Option<usize> {
+        let passage = &self.passage;
+        let frame = |time: f64| ((time - passage.offset) * FRAMES_PER_SECOND).round_ties_even() as usize;
+        let last_word_end = |segments: &[Segment]| {
+            let word = segments.iter().flat_map(|segment| segment.words.iter().flatten()).last();
+            word.map(|word| word.end).or(segments.last().map(|segment| segment.end))
+        };
+        let around = Surroundings {
+            window: passage.time(window.start)..passage.time(window.end),
+            padded_end: passage.time(window.start + WINDOW_FRAMES),
+            passage_end: passage.time(passage.mel.frames()),
+            last_speech: self.last_speech,
+        };
+        // With a speech detector, asking for words must not change the windows, and so the text.
+        let broke_off = !split.is_closed && passage.activity.is_none();
+        let mut resume = last_word_end(segments).filter(|&end| broke_off && end > around.window.start);
+        if let Some(threshold) = plan.options.hallucination_silence_threshold {
+            resume =
+                resume.map(|end| if around.padded_end - end > threshold { end } else { around.window.end });
+            resume = hallucinations::drop_invented(segments, &around, threshold).or(resume);
+        }
+        self.last_speech = last_word_end(segments).unwrap_or(self.last_speech);
+        resume.map(frame)
+    }
+}

@@ -1,0 +1,216 @@
+//! Groups a window's tokens into words, and gives the words their times.
+
+use std::ops::Range;
+
+use super::alignment::{self, Placement};
+use super::plan::Plan;
+use super::segments::rounded;
+use crate::whisper::checkpoint::{FRAMES_PER_POSITION, Tokens};
+use crate::whisper::mel::FRAMES_PER_SECOND;
+use crate::whisper::model::{Alignment, Session};
+use crate::{Error, Segment, Token, Word};
+
+const POSITION_SECONDS: f64 = FRAMES_PER_POSITION as f64 / FRAMES_PER_SECOND;
+/// Languages written without spaces, where each whole character or token counts as a word.
+const UNSPACED: [&str; 6] = ["zh", "ja", "th", "lo", "my", "yue"];
+const SENTENCE_ENDS: &str = ".。!！?？";
+const LONGEST_TYPICAL_WORD: f64 = 0.7;
+/// The alignment heads move on to a word a little before it is spoken.
+const EARLY_BIAS: f64 = 0.06;
+
+/// The window that words are sought in.
+pub(super) struct Window {
+    pub(super) slot: usize,
+    pub(super) language: Option<usize>,
+    pub(super) start: f64,
+    pub(super) frames: usize,
+    /// When the last word before it ended.
+    pub(super) last_speech: f64,
+}
+
+/// Gives each segment its words, and moves its times to theirs.
+pub(super) fn add_words(
+    plan: &Plan,
+    session: &mut Session,
+    window: &Window,
+    segments: &mut [Segment],
+) -> Result<(), Error> {
+    let tokens = &plan.model.tokens;
+    let text_of = |segment: &Segment| -> Vec<u32> {
+        segment.tokens.iter().copied().filter(|&id| id < tokens.end).collect()
+    };
+    let mut text: Vec<u32> = segments.iter().flat_map(text_of).collect();
+    let mut prefix = plan.start_sequence(window.language);
+    prefix.push(tokens.no_timestamps);
+    text.truncate(plan.model.config.sizes.max_target_positions - prefix.len() - 1);
+
+    let mut words = Vec::new();
+    if !text.is_empty() {
+        let positions = (window.frames / FRAMES_PER_POSITION).max(1);
+        let Alignment { attention, probabilities } = session.align(window.slot, &prefix, &text, positions)?;
+        let placements = alignment::place(&attention, prefix.len() - 1..prefix.len() + text.len())?;
+        let is_spaced = !UNSPACED.contains(&tokens.language_code(window.language));
+        let start = window.start + if plan.options.correct_times { EARLY_BIAS } else { 0.0 };
+        let word = |span: Range<usize>| Word {
+            start: start + placements[span.start].start as f64 * POSITION_SECONDS,
+            end: start + placements[span.end].start as f64 * POSITION_SECONDS,
+            ..describe(
+                tokens,
+                &text[span.clone()],
+                &placements[span.clone()],
+                &probabilities[span],
+                window.start,
+            )
+        };
+        words = word_spans(tokens, &text, is_spaced).into_iter().map(word).collect();
+    }
+    let typical = typical_duration(&words);
+    shorten_at_sentence_ends(&mut words, 2.0 * typical);
+    let mut words =
+        merge_punctuation(words, &plan.options.prepend_punctuations, &plan.options.append_punctuations)
+            .into_iter();
+
+    let mut last_speech = window.last_speech;
+    let (mut wanted, mut taken) = (0, 0);
+    for segment in segments {
+        let mut own = Vec::new();
+        wanted += text_of(segment).len();
+        while taken < wanted
+            && let Some(word) = words.next()
+        {
+            taken += word.tokens.len();
+            own.push(word);
+        }
+        if !own.is_empty() {
+            fit_edges(segment, &mut own, typical, last_speech);
+            last_speech = segment.end;
+        }
+        own.iter_mut().for_each(|word| (word.start, word.end) = (rounded(word.start), rounded(word.end)));
+        (segment.start, segment.end, segment.words) =
+            (rounded(segment.start), rounded(segment.end), Some(own));
+    }
+    Ok(())
+}
+
+/// A word with all but its start and end.
+fn describe(
+    tokens: &Tokens,
+    ids: &[u32],
+    placements: &[Placement],
+    probabilities: &[f32],
+    window_start: f64,
+) -> Word {
+    let token = |(id, placement): (&u32, &Placement)| Token {
+        id: *id,
+        text: tokens.decode([id]),
+        attention_center: window_start + f64::from(placement.center) * POSITION_SECONDS,
+        attention_spread: f64::from(placement.variance).sqrt() * POSITION_SECONDS,
+    };
+    let own: Vec<Token> = ids.iter().zip(placements).map(token).collect();
+    let mean = |of: &dyn Fn(&Token) -> f64| own.iter().map(of).sum::<f64>() / own.len() as f64;
+    let center = mean(&|token| token.attention_center);
+    let variance = mean(&|token| token.attention_spread.powi(2) + (token.attention_center - center).powi(2));
+    Word {
+        word: tokens.decode(ids),
+        probability: probabilities.iter().sum::<f32>() / probabilities.len() as f32,
+        attention_center: rounded(center),
+        attention_spread: rounded(variance.sqrt()),
+        tokens: own,
+        ..Word::default()
+    }
+}
+
+/// The tokens of each word. A character that is split over tokens stays in one word.
+fn word_spans(tokens: &Tokens, text: &[u32], is_spaced: bool) -> Vec<Range<usize>> {
+    let mut spans: Vec<Range<usize>> = Vec::new();
+    for (index, &id) in text.iter().enumerate() {
+        let bytes = tokens.bytes(id);
+        let continues_character = bytes.first().is_some_and(|byte| byte & 0xc0 == 0x80);
+        let is_mark =
+            matches!(bytes.trim_ascii(), [] | [b'!'..=b'/' | b':'..=b'@' | b'['..=b'`' | b'{'..=b'~']);
+        match spans.last_mut() {
+            Some(last) if continues_character || (is_spaced && !is_mark && !bytes.starts_with(b" ")) => {
+                last.end += 1
+            }
+            _ => spans.push(index..index + 1),
+        }
+    }
+    spans
+}
+
+/// The median length of the words that have any, up to a limit.
+fn typical_duration(words: &[Word]) -> f64 {
+    let mut durations: Vec<f64> =
+        words.iter().map(|word| word.end - word.start).filter(|&duration| duration > 0.0).collect();
+    durations.sort_by(f64::total_cmp);
+    let middle = |index: usize| durations.get(index / 2).copied().unwrap_or(0.0);
+    ((middle(durations.len().saturating_sub(1)) + middle(durations.len())) / 2.0).min(LONGEST_TYPICAL_WORD)
+}
+
+/// The pause between sentences ends up in the full stop or in the word after it.
+fn shorten_at_sentence_ends(words: &mut [Word], longest: f64) {
+    for index in 1..words.len() {
+        let follows_end = SENTENCE_ENDS.contains(&words[index - 1].word);
+        let word = &mut words[index];
+        if word.end - word.start > longest {
+            if SENTENCE_ENDS.contains(&word.word) {
+                word.end = word.start + longest;
+            } else if follows_end {
+                word.start = word.end - longest;
+            }
+        }
+    }
+}
+
+/// Joins marks to their words, which keep their own times.
+fn merge_punctuation(words: Vec<Word>, opening: &str, closing: &str) -> Vec<Word> {
+    let mut backwards: Vec<Word> = Vec::new();
+    for word in words.into_iter().rev() {
+        match backwards.last_mut() {
+            Some(next) if word.word.starts_with(' ') && opening.contains(word.word.trim()) => {
+                next.word.insert_str(0, &word.word);
+                next.tokens.splice(..0, word.tokens);
+            }
+            _ => backwards.push(word),
+        }
+    }
+    let mut merged: Vec<Word> = Vec::new();
+    for word in backwards.into_iter().rev() {
+        match merged.last_mut() {
+            Some(last) if !last.word.ends_with(' ') && closing.contains(&word.word) => {
+                last.word.push_str(&word.word);
+                last.tokens.extend(word.tokens);
+            }
+            _ => merged.push(word),
+        }
+    }
+    merged
+}
+
+/// Takes the silence round a segment out of its first and last words, and makes the two agree on its times.
+fn fit_edges(segment: &mut Segment, words: &mut [Word], typical: f64, last_speech: f64) {
+    let (longest, first_end) = (2.0 * typical, words[0].end);
+    let is_stretched = first_end - words[0].start > longest
+        || words.get(1).is_some_and(|second| second.end - words[0].start > 2.0 * longest);
+    if first_end - last_speech > 2.0 * longest && is_stretched {
+        if let [first, second, ..] = words
+            && second.end - second.start > longest
+        {
+            second.start = (second.end / 2.0).max(second.end - longest);
+            first.end = second.start;
+        }
+        words[0].start = (words[0].end - longest).max(0.0);
+    }
+    let first = &mut words[0];
+    if segment.start < first.end && segment.start - 0.5 > first.start {
+        first.start = (first.end - typical).min(segment.start).max(0.0);
+    } else {
+        segment.start = first.start;
+    }
+    let last = &mut words[words.len() - 1];
+    if segment.end > last.start && segment.end + 0.5 < last.end {
+        last.end = (last.start + typical).max(segment.end);
+    } else {
+        segment.end = last.end;
+    }
+}
