@@ -10,8 +10,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-const ROUNDS: usize = 9;
-const ROUND_TIME: Duration = Duration::from_millis(30);
+/// Short rounds are more often undisturbed. A case has as many as fit its time, and at least a few.
+const ROUND_TIME: Duration = Duration::from_millis(3);
+const CASE_TIME: Duration = Duration::from_secs(2);
+const LEAST_ROUNDS: usize = 7;
 
 type Benchmark = fn(&mut Report) -> Result<()>;
 
@@ -20,7 +22,7 @@ fn main() -> Result<()> {
         &[("moments", moments::run), ("hyper_connections", hyper_connections::run)];
     let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
     let mut report = Report { missed: 0 };
-    println!("{} threads, best of {ROUNDS} rounds", rayon::current_num_threads());
+    println!("{} threads, each side's best round", rayon::current_num_threads());
     println!("{:<64} {:>11} {:>11} {:>8} {:>8}", "case", "ours", "baseline", "speedup", "target");
     for (_, run) in benchmarks.iter().filter(|(name, _)| name.contains(&filter)) {
         run(&mut report)?;
@@ -43,7 +45,8 @@ impl Report {
         mut baseline: impl FnMut() -> Result<B>,
     ) -> Result<()> {
         let (mut our_time, mut baseline_time) = (f64::INFINITY, f64::INFINITY);
-        for _ in 0..ROUNDS {
+        let start = Instant::now();
+        for _ in (0..).take_while(|&round| round < LEAST_ROUNDS || start.elapsed() < CASE_TIME) {
             our_time = our_time.min(microseconds_per_call(&mut ours)?);
             baseline_time = baseline_time.min(microseconds_per_call(&mut baseline)?);
         }

@@ -51,6 +51,20 @@ impl<'a> Reader<'a> {
         with_values!(self.floats, values => values[self.strides.offset(matrix, row, column)].widen())
     }
 
+    /// Whether pieces of whole vectors need no buffer.
+    pub(crate) fn reads_in_place(&self) -> bool {
+        matches!(self.floats, Floats::F32(_)) && self.strides.column == 1
+    }
+
+    /// Asks the CPU to start fetching some columns of a dense row.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, [matrix, row]: [usize; 2], columns: Range<usize>) {
+        if self.strides.column == 1 {
+            let start = self.strides.offset(matrix, row, columns.start);
+            with_values!(self.floats, values => prefetch(&values[start..][..columns.len()]));
+        }
+    }
+
     /// Some columns of a row, padded with zeros to whole vectors: in place if possible, or else in `buffer`.
     #[inline(always)]
     pub(crate) fn piece<'b, V: Vector>(
@@ -63,7 +77,7 @@ impl<'a> Reader<'a> {
         'a: 'b,
     {
         match self.floats {
-            Floats::F32(values) if self.strides.column == 1 && columns.len().is_multiple_of(LANES) => {
+            Floats::F32(values) if self.reads_in_place() && columns.len().is_multiple_of(LANES) => {
                 values[self.strides.offset(matrix, row, columns.start)..][..columns.len()].as_chunks().0
             }
             _ => self.copy_piece::<V>([matrix, row], columns, buffer),
@@ -111,6 +125,18 @@ fn widen<V: Vector, T: Element>(values: &[T], stride: usize, count: usize, buffe
     for (index, lanes) in buffer.iter_mut().enumerate().skip(whole.len()) {
         *lanes = gather_lanes(&values[index * LANES * stride..], stride, count - index * LANES);
     }
+}
+
+#[inline(always)]
+fn prefetch<T>(values: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in values.chunks(64 / size_of::<T>()) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        // SAFETY: every x86-64 CPU has this instruction, and it changes no value.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast()) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = values;
 }
 
 /// Loads up to `count` values that lie `stride` apart, followed by zeros.

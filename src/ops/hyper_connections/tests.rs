@@ -166,8 +166,12 @@ fn matches_the_twin_for_every_pair_of_dtypes(device: &Device) -> Result<()> {
 
 fn matches_the_twin_at_real_sizes(device: &Device) -> Result<()> {
     let rng = &mut StdRng::seed_from_u64(3);
-    for (tokens, width, dtype) in [(1, 7168, DType::F32), (19, 4096, DType::BF16)] {
-        let case = Case::new(rng, &[tokens], [4, width], [dtype, DType::F32, DType::F32])?;
+    // The last has so many tokens that a GPU's parts widen, and some of them are left empty.
+    for (tokens, sizes, dtype) in
+        [(1, [4, 7168], DType::F32), (19, [4, 4096], DType::BF16), (820, [1, 1288], DType::F16)]
+    {
+        let mut case = Case::new(rng, &[tokens], sizes, [dtype, DType::F32, DType::F32])?;
+        case.options.iterations = 2;
         case.check(|tensor| tensor.to_device(device))?;
     }
     Ok(())

@@ -23,8 +23,13 @@ const PIECE_COLUMNS: usize = 512;
 /// Fewer state elements than this are not worth handing to another thread.
 const TASK_ELEMENTS: usize = 1 << 17;
 
-type Piece = [Lanes; PIECE_COLUMNS / LANES];
-const EMPTY_PIECE: Piece = [[0.0; LANES]; _];
+/// Room for pieces of `N` rows, aligned so that no load spans two cache lines.
+#[repr(align(64))]
+struct Buffers<const N: usize>([[Lanes; PIECE_COLUMNS / LANES]; N]);
+
+impl<const N: usize> Buffers<N> {
+    const EMPTY: Self = Self([[[0.0; LANES]; _]; N]);
+}
 
 pub(super) fn mix(
     isa: Isa,
@@ -96,7 +101,7 @@ impl<T: Element> Kernel for MixTask<'_, T> {
     fn run<V: Vector>(self) {
         let MixInputs { isa, op, state, source, base, scale } = self.inputs;
         let (n, width) = (op.state.streams, op.state.width);
-        let mut buffers = [EMPTY_PIECE; TILE_TOKENS];
+        let mut buffers = Buffers::<TILE_TOKENS>::EMPTY;
         for tile in ranges(self.tokens.clone(), TILE_TOKENS) {
             let mut mixes = [[0.0; MOST_MIXES]; TILE_TOKENS];
             if let Source::Weight(_) = op.source {
@@ -121,7 +126,7 @@ impl<T: Element> Kernel for MixTask<'_, T> {
                 let mixed = &mut self.mixed[index * width..][..width];
                 for columns in ranges(0..width, PIECE_COLUMNS) {
                     let mut streams = [&[][..]; MOST_STREAMS];
-                    for (stream, (piece, buffer)) in streams[..n].iter_mut().zip(&mut buffers).enumerate() {
+                    for (stream, (piece, buffer)) in streams[..n].iter_mut().zip(&mut buffers.0).enumerate() {
                         *piece = state.piece::<V>([token, stream], columns.clone(), buffer);
                     }
                     weighted_sum::<V, T>(&streams[..n], pre, &mut mixed[columns]);
@@ -202,7 +207,7 @@ impl<T: Element> Kernel for PostMixTask<'_, T> {
         let [state, sublayer_out, post, comb] = self.readers;
         let (n, width) = (self.op.state.streams, self.op.state.width);
         // The sublayer's output is one more source after the streams.
-        let mut buffers = [EMPTY_PIECE; MOST_STREAMS + 1];
+        let mut buffers = Buffers::<{ MOST_STREAMS + 1 }>::EMPTY;
         let mut gates = [[0.0; MOST_STREAMS + 1]; MOST_STREAMS];
         for (token, next) in (self.first_token..).zip(self.next.chunks_mut(n * width)) {
             for (target, gates) in gates[..n].iter_mut().enumerate() {
@@ -211,7 +216,7 @@ impl<T: Element> Kernel for PostMixTask<'_, T> {
             }
             for columns in ranges(0..width, PIECE_COLUMNS) {
                 let mut sources = [&[][..]; MOST_STREAMS + 1];
-                for (source, (piece, buffer)) in sources[..=n].iter_mut().zip(&mut buffers).enumerate() {
+                for (source, (piece, buffer)) in sources[..=n].iter_mut().zip(&mut buffers.0).enumerate() {
                     let (reader, row) = if source < n { (&state, source) } else { (&sublayer_out, 0) };
                     *piece = reader.piece::<V>([token, row], columns.clone(), buffer);
                 }
@@ -225,16 +230,33 @@ impl<T: Element> Kernel for PostMixTask<'_, T> {
 
 #[inline(always)]
 fn weighted_sum<V: Vector, T: Element>(sources: &[&[Lanes]], factors: &[f32], target: &mut [T]) {
-    for (index, target) in target.chunks_mut(LANES).enumerate() {
-        let mut sum = V::splat(0.0);
-        for (source, &factor) in sources.iter().zip(factors) {
-            sum = V::load(&source[index]).mul_add(V::splat(factor), sum);
-        }
-        match target.first_chunk_mut() {
-            Some(whole) => T::store(sum, whole),
-            None => target.iter_mut().zip(sum.to_array()).for_each(|(slot, lane)| *slot = T::narrow(lane)),
+    const GROUP: usize = 4;
+    let (groups, rest) = target.as_chunks_mut::<{ GROUP * LANES }>();
+    for (index, target) in groups.iter_mut().enumerate() {
+        let sums = weighted_vectors::<V, GROUP>(sources, factors, index * GROUP);
+        for (sum, target) in sums.into_iter().zip(target.as_chunks_mut().0) {
+            T::store(sum, target);
         }
     }
+    for (index, target) in (groups.len() * GROUP..).zip(rest.chunks_mut(LANES)) {
+        let [sum] = weighted_vectors::<V, 1>(sources, factors, index);
+        target.iter_mut().zip(sum.to_array()).for_each(|(slot, lane)| *slot = T::narrow(lane));
+    }
+}
+
+#[inline(always)]
+fn weighted_vectors<V: Vector, const N: usize>(
+    sources: &[&[Lanes]],
+    factors: &[f32],
+    first: usize,
+) -> [V; N] {
+    let mut sums = [V::splat(0.0); N];
+    for (source, &factor) in sources.iter().zip(factors) {
+        for (sum, lanes) in sums.iter_mut().zip(&source[first..][..N]) {
+            *sum = V::load(lanes).mul_add(V::splat(factor), *sum);
+        }
+    }
+    sums
 }
 
 /// Cuts a range into ones of at most `len`.

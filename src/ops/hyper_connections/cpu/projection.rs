@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::{EMPTY_PIECE, MOST_MIXES, MixInputs, PIECE_COLUMNS, Piece, TILE_TOKENS, ranges};
+use super::{Buffers, MOST_MIXES, MixInputs, PIECE_COLUMNS, TILE_TOKENS, ranges};
 use crate::ops::reader::Lanes;
-use crate::simd::{Kernel, Vector};
+use crate::simd::{Kernel, LANES, Vector};
 
 /// The weight rows that are multiplied at once. With two tokens, their sums fill AVX2's registers.
 const TILE_ROWS: usize = 3;
@@ -13,7 +13,7 @@ const TILE_ROWS: usize = 3;
 pub(super) struct Projection<'a> {
     pub(super) inputs: &'a MixInputs<'a>,
     pub(super) tokens: Range<usize>,
-    pub(super) buffers: &'a mut [Piece; TILE_TOKENS],
+    pub(super) buffers: &'a mut Buffers<TILE_TOKENS>,
     pub(super) mixes: &'a mut [[f32; MOST_MIXES]; TILE_TOKENS],
 }
 
@@ -25,20 +25,31 @@ impl Kernel for Projection<'_> {
         let Self { inputs: MixInputs { op, state, source: weight, .. }, tokens, buffers, mixes } = self;
         let (n, width) = (op.state.streams, op.state.width);
         let mut squares = [0.0; TILE_TOKENS];
-        let mut weight_buffers = [EMPTY_PIECE; TILE_ROWS];
+        let mut weight_buffers = Buffers::<TILE_ROWS>::EMPTY;
+        // Fewer tokens leave room for longer pieces, which stream the weights in faster.
+        let unbuffered = weight.reads_in_place() && width.is_multiple_of(LANES);
+        let piece_columns = PIECE_COLUMNS * if unbuffered { TILE_TOKENS / tokens.len() } else { 1 };
         for stream in 0..n {
-            for columns in ranges(0..width, PIECE_COLUMNS) {
+            for columns in ranges(0..width, piece_columns) {
                 // Tokens often lie a power of two apart, where they would evict one another if read in place.
                 let mut pieces = [&[][..]; TILE_TOKENS];
-                for (index, (token, buffer)) in tokens.clone().zip(&mut *buffers).enumerate() {
+                let buffers = buffers.0.as_flattened_mut().chunks_mut(piece_columns / LANES);
+                for (index, (token, buffer)) in tokens.clone().zip(buffers).enumerate() {
                     let piece = state.copy_piece::<V>([token, stream], columns.clone(), buffer);
                     squares[index] += dots::<V, 1, 1>([piece], [piece])[0][0];
                     pieces[index] = piece;
                 }
+                let (next_stream, next) =
+                    if columns.end < width { (stream, columns.end) } else { (stream + 1, 0) };
+                let mut to_prefetch = tokens.clone().filter(|_| next_stream < n && tokens.len() > 1);
                 let columns = stream * width + columns.start..stream * width + columns.end;
                 for rows in ranges(0..op.rows, TILE_ROWS) {
+                    if let Some(token) = to_prefetch.next() {
+                        state.prefetch([token, next_stream], next..width.min(next + piece_columns));
+                    }
                     let mut weights = [&[][..]; TILE_ROWS];
-                    for (index, (piece, buffer)) in weights.iter_mut().zip(&mut weight_buffers).enumerate() {
+                    for (index, (piece, buffer)) in weights.iter_mut().zip(&mut weight_buffers.0).enumerate()
+                    {
                         let row = (rows.start + index).min(op.rows - 1);
                         *piece = weight.piece::<V>([0, row], columns.clone(), buffer);
                     }
@@ -63,24 +74,32 @@ impl Kernel for Projection<'_> {
 
 /// The product of each of `left` with each of `right`, which are all one length.
 #[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "with iterators, the sums do not always stay in registers")]
 fn dots<V: Vector, const L: usize, const R: usize>(
-    left: [&[Lanes]; L],
-    right: [&[Lanes]; R],
+    mut left: [&[Lanes]; L],
+    mut right: [&[Lanes]; R],
 ) -> [[f32; R]; L] {
+    // Cutting them to that length spares the loop its bounds checks.
     let len = left[0].len();
-    // This spares the loop its bounds checks.
-    assert!(left.iter().chain(&right).all(|piece| piece.len() == len));
+    for l in 0..L {
+        left[l] = &left[l][..len];
+    }
+    for r in 0..R {
+        right[r] = &right[r][..len];
+    }
     let mut sums = [[V::splat(0.0); R]; L];
     for index in 0..len {
-        for (sums, left) in sums.iter_mut().zip(&left) {
-            for (sum, right) in sums.iter_mut().zip(&right) {
-                *sum = V::load(&left[index]).mul_add(V::load(&right[index]), *sum);
+        for l in 0..L {
+            for r in 0..R {
+                sums[l][r] = V::load(&left[l][index]).mul_add(V::load(&right[r][index]), sums[l][r]);
             }
         }
     }
     let mut totals = [[0.0; R]; L];
-    for (total, sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
-        *total = sum.sum();
+    for l in 0..L {
+        for r in 0..R {
+            totals[l][r] = sums[l][r].sum();
+        }
     }
     totals
 }
