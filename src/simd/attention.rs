@@ -35,25 +35,22 @@ impl Head {
         buffer: &mut HeadBuffer,
     ) -> Self {
         let (positions, width) = (keys.count(), keys.width());
-        let centred = at_least(&mut buffer.floats, positions * width);
+        let (centred, transposed) =
+            at_least(&mut buffer.floats, 2 * positions * width).split_at_mut(positions * width);
 
-        let (key_means, scale) = (column_means(keys), 1.0 / (width as f32).sqrt());
-        for (position, target) in centred.chunks_mut(width).enumerate() {
-            for ((target, key), mean) in target.iter_mut().zip(keys.row(position)).zip(&key_means) {
-                *target = (key - mean) * scale;
-            }
-        }
+        isa.run(Centre { rows: keys, scale: 1.0 / (width as f32).sqrt(), target: centred });
         let keys = Matrix::pack(isa, storage, Rows::dense(centred, width), bias, f32::NEG_INFINITY);
 
-        let value_means = column_means(values);
-        for first in (0..positions).step_by(LANES) {
-            for (channel, (column, mean)) in centred.chunks_mut(positions).zip(&value_means).enumerate() {
-                for (offset, target) in column[first..].iter_mut().take(LANES).enumerate() {
-                    *target = values.row(first + offset)[channel] - mean;
-                }
+        let value_means = isa.run(Centre { rows: values, scale: 1.0, target: centred });
+        for (index, rows) in centred.chunks(LANES * width).enumerate() {
+            for (channel, column) in transposed.chunks_mut(positions).enumerate() {
+                column[index * LANES..]
+                    .iter_mut()
+                    .zip(rows.chunks_exact(width))
+                    .for_each(|(target, row)| *target = row[channel]);
             }
         }
-        let values = Matrix::pack(isa, storage, Rows::dense(centred, positions), &[], 0.0);
+        let values = Matrix::pack(isa, storage, Rows::dense(transposed, positions), &[], 0.0);
         Self { keys, values, value_means, positions }
     }
 
@@ -97,12 +94,36 @@ impl Head {
     }
 }
 
-fn column_means(rows: Rows) -> Vec<f32> {
-    let mut sums = vec![0.0; rows.width()];
-    for index in 0..rows.count() {
-        sums.iter_mut().zip(rows.row(index)).for_each(|(sum, value)| *sum += value);
+/// Copies rows less their mean, times `scale`, and returns the mean.
+struct Centre<'a> {
+    rows: Rows<'a>,
+    scale: f32,
+    target: &'a mut [f32],
+}
+
+impl Kernel for Centre<'_> {
+    type Output = Vec<f32>;
+
+    #[inline(always)]
+    fn run<V: Vector>(self) -> Vec<f32> {
+        // The rows are too far apart for the CPU to fetch them ahead by itself.
+        const AHEAD: usize = 8;
+        let (count, width) = (self.rows.count(), self.rows.width());
+        let mut means = vec![0.0; width];
+        for (index, target) in self.target.chunks_mut(width).enumerate() {
+            let ahead = self.rows.row((index + AHEAD).min(count - 1));
+            ahead.iter().step_by(LANES).chain(ahead.last()).for_each(V::prefetch);
+            let lines = self.rows.row(index).as_chunks().0.iter().zip(target.as_chunks_mut().0);
+            for ((values, target), mean) in lines.zip(means.as_chunks_mut().0) {
+                *target = *values;
+                V::load(values).mul_add(V::splat(1.0 / count as f32), V::load(mean)).store(mean);
+            }
+        }
+        for row in self.target.chunks_mut(width) {
+            row.iter_mut().zip(&means).for_each(|(value, mean)| *value = (*value - mean) * self.scale);
+        }
+        means
     }
-    sums.iter().map(|sum| sum / rows.count() as f32).collect()
 }
 
 /// A softmax without its division: returns the sum. The row's length is a multiple of [`LANES`].

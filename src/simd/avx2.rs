@@ -211,6 +211,12 @@ impl<const VNNI: bool> Vector for Avx2<VNNI> {
     }
 
     #[inline(always)]
+    fn prefetch<T>(value: &T) {
+        // SAFETY: every x86-64 CPU has it, and it only hints.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast()) }
+    }
+
+    #[inline(always)]
     fn int_offset(sums: [i32; 2]) -> i32 {
         let [first, second] = [sums[0].wrapping_mul(-128), sums[1].wrapping_mul(-128)];
         if VNNI { first.wrapping_add(second) } else { first & 0xffff | second << 16 }

@@ -150,6 +150,12 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
+    fn prefetch<T>(value: &T) {
+        // SAFETY: every x86-64 CPU has it, and it only hints.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast()) }
+    }
+
+    #[inline(always)]
     fn int_offset(sums: [i32; 2]) -> i32 {
         sums[0].wrapping_add(sums[1]).wrapping_mul(-128)
     }

@@ -162,9 +162,14 @@ impl<T: Tiles> Multiply<'_, '_, T> {
     #[inline(always)]
     fn store_tile<V: Vector, const R: usize, const P: usize>(&mut self, row: usize, panel: usize) {
         let (scales, biases) = (&self.matrix.scales[panel..][..P], &self.matrix.biases[panel..][..P]);
+        let mut targets = self.output.tile::<R, P>(row, panel);
+        // A store that misses the cache would hold up the next tile's. A line can straddle two.
+        for line in targets.iter().flat_map(|lines| lines.iter()) {
+            V::prefetch(&line[0]);
+            V::prefetch(&line[LANES - 1]);
+        }
         let sums = self.tiles.tile::<V, R, P>(row, panel);
-        for (r, sums) in sums.iter().enumerate() {
-            let targets = &mut self.output.row(row + r).as_chunks_mut().0[panel..][..P];
+        for (sums, targets) in sums.iter().zip(&mut targets) {
             for p in 0..P {
                 let value = sums[p].mul_add(V::load(&scales[p]), V::load(&biases[p]));
                 let value = if self.add { value.add(V::load(&targets[p])) } else { value };

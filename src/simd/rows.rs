@@ -3,6 +3,8 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use super::LANES;
+
 /// Rows to read. Indexing past them panics, as with a slice.
 #[derive(Clone, Copy)]
 pub(crate) struct Rows<'a> {
@@ -84,6 +86,25 @@ impl<'a> RowsMut<'a> {
         assert!(index < self.count);
         // SAFETY: the row is one of those borrowed, and `&mut self` keeps the slice unique.
         unsafe { std::slice::from_raw_parts_mut(self.first.add(index * self.stride), self.width) }
+    }
+
+    /// `P` vectors of each of `R` rows, from a row and a vector's column on.
+    #[inline(always)]
+    pub(super) fn tile<const R: usize, const P: usize>(
+        &mut self,
+        row: usize,
+        vector: usize,
+    ) -> [&mut [[f32; LANES]; P]; R] {
+        assert!(
+            row < self.count
+                && R <= self.count - row
+                && vector <= self.width
+                && (vector + P) * LANES <= self.width
+        );
+        // SAFETY: each piece lies in a different one of the borrowed rows, and `&mut self` keeps them unique.
+        std::array::from_fn(|r| unsafe {
+            &mut *self.first.add((row + r) * self.stride + vector * LANES).cast()
+        })
     }
 
     pub(crate) fn reborrow(&mut self) -> RowsMut<'_> {

@@ -57,6 +57,10 @@ pub(crate) trait Vector: Copy {
     fn int_dot(sums: Self::Int, weights: Self::Int, activations: [i8; 4]) -> Self::Int;
     fn int_finish(sums: Self::Int) -> Self;
 
+    /// Starts fetching the cache line of `value`, where the instruction set can.
+    #[inline(always)]
+    fn prefetch<T>(_value: &T) {}
+
     /// [`int8::block_sums`], unless the instruction set has a faster way.
     #[inline(always)]
     fn int_block<const R: usize, const P: usize>(

@@ -7,7 +7,7 @@ mod folding;
 mod session;
 
 pub(super) use folding::Positions;
-pub(super) use session::{Alignment, Session};
+pub(super) use session::{Alignment, Hearing, Session};
 
 use self::blocks::Loader;
 use self::decoder::Decoder;

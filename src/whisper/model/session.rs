@@ -19,7 +19,15 @@ struct Slot {
     positions: usize,
     /// The self-attention cells that its rows have written.
     cells: Vec<u32>,
-    no_speech: f32,
+    hearing: Hearing,
+}
+
+/// What the model makes of a window before it writes anything.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Hearing {
+    pub(crate) no_speech: f32,
+    /// The likeliest language's share among the languages. `None` for an English-only model.
+    pub(crate) language_confidence: Option<f32>,
 }
 
 /// How a window's text lines up with its audio.
@@ -65,9 +73,9 @@ impl Session {
         Ok(features)
     }
 
-    /// The probability that a slot's window holds no speech, as of its last prompt.
-    pub(crate) fn no_speech(&self, slot: usize) -> f32 {
-        self.slots[slot].no_speech
+    /// As of the slot's last prompt.
+    pub(crate) fn hearing(&self, slot: usize) -> Hearing {
+        self.slots[slot].hearing
     }
 
     /// The logits that follow the start token alone.
@@ -96,13 +104,15 @@ impl Session {
         let states = self
             .forward(&[Feed { tag: slot, row: self.rows.len() - 1, position: 0, tokens: &tokens }], watch)?;
 
-        let mut probabilities = Vec::with_capacity(text.len());
+        let mut chosen = Vec::with_capacity(text.len());
         for ids in text.chunks(PROJECTED_ROWS) {
-            let states = states.narrow(0, prefix.len() - 1 + probabilities.len(), ids.len())?;
+            let states = states.narrow(0, prefix.len() - 1 + chosen.len(), ids.len())?;
             let logits = model.decoder.logits(&model.backend, &mut self.workspace, &states)?;
-            probabilities.extend(probabilities_of(&logits.narrow(1, 0, model.tokens.end as usize)?, ids)?);
+            let among_text = probabilities(&logits.narrow(1, 0, model.tokens.end as usize)?)?;
+            let ids = Tensor::from_slice(ids, (ids.len(), 1), logits.device())?;
+            chosen.extend(among_text.gather(&ids, D::Minus1)?.flatten_all()?.to_vec1::<f32>()?);
         }
-        Ok(Alignment { attention: Tensor::stack(&heads, 0)?, probabilities })
+        Ok(Alignment { attention: Tensor::stack(&heads, 0)?, probabilities: chosen })
     }
 
     fn forward(
@@ -147,13 +157,8 @@ impl Session {
     }
 }
 
-/// The softmax of each row at its own id.
-fn probabilities_of(logits: &Tensor, ids: &[u32]) -> Result<Vec<f32>> {
-    let ids = Tensor::from_slice(ids, (ids.len(), 1), logits.device())?;
-    softmax_last_dim(&logits.to_dtype(DType::F32)?.contiguous()?)?
-        .gather(&ids, D::Minus1)?
-        .flatten_all()?
-        .to_vec1()
+fn probabilities(logits: &Tensor) -> Result<Tensor> {
+    softmax_last_dim(&logits.to_dtype(DType::F32)?.contiguous()?)
 }
 
 impl Model for Session {
@@ -178,11 +183,13 @@ impl Model for Session {
         }
         let logits = decoder.logits(backend, &mut self.workspace, &states)?;
         if !starts.is_empty() {
-            let at_starts = logits.narrow(0, feeds.len(), starts.len())?;
-            for (&(slot, _), probability) in
-                starts.iter().zip(probabilities_of(&at_starts, &vec![tokens.no_speech; starts.len()])?)
-            {
-                self.slots[slot].no_speech = probability;
+            let at_starts = probabilities(&logits.narrow(0, feeds.len(), starts.len())?)?;
+            for (&(slot, _), row) in starts.iter().zip(at_starts.to_vec2::<f32>()?) {
+                let languages = || tokens.languages.iter().map(|language| row[language.1 as usize]);
+                let language_confidence =
+                    languages().reduce(f32::max).map(|most| most / languages().sum::<f32>());
+                self.slots[slot].hearing =
+                    Hearing { no_speech: row[tokens.no_speech as usize], language_confidence };
             }
         }
         logits.narrow(0, 0, feeds.len())

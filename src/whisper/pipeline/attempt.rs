@@ -7,15 +7,28 @@ use flate2::write::ZlibEncoder;
 
 use super::plan::Plan;
 use super::rules::LoopGuard;
+use super::speech::Voice;
 use crate::decode::{Completion, Stop};
+use crate::whisper::model::Hearing;
+
+// On music and noise the model's no-speech probability is often well under its threshold, but the model cannot
+// name a language either. On speech it can, even when that probability is high.
+const SOME_NO_SPEECH: f32 = 0.2;
+const UNSURE_LANGUAGE: f32 = 0.7;
+const SURE_LANGUAGE: f32 = 0.9;
+/// The mean log-probability above which text is fluent.
+const FLUENT: f32 = -0.6;
+/// Even slow speech gives more text tokens than this in a second.
+const SLOWEST_SPEECH: f64 = 1.0;
 
 pub(super) struct Attempt {
     pub(super) tokens: Vec<u32>,
     pub(super) temperature: f32,
     pub(super) avg_logprob: f32,
     pub(super) compression_ratio: f32,
-    pub(super) no_speech_prob: f32,
-    pub(super) stop: Stop,
+    pub(super) hearing: Hearing,
+    voice: Option<Voice>,
+    stop: Stop,
 }
 
 fn compression_ratio(text: &str) -> f32 {
@@ -25,7 +38,13 @@ fn compression_ratio(text: &str) -> f32 {
 }
 
 impl Attempt {
-    pub(super) fn new(plan: &Plan, completion: Completion, temperature: f32, no_speech_prob: f32) -> Self {
+    pub(super) fn new(
+        plan: &Plan,
+        completion: Completion,
+        temperature: f32,
+        hearing: Hearing,
+        voice: Option<Voice>,
+    ) -> Self {
         let Completion { mut tokens, log_prob, stop } = completion;
         let avg_logprob = log_prob / (tokens.len() + 1) as f32;
         let compression_ratio = compression_ratio(plan.model.tokens.decode(&tokens).trim());
@@ -34,7 +53,7 @@ impl Attempt {
                 LoopGuard { end: plan.model.tokens.end }.length_before_repeats(&tokens).unwrap_or(usize::MAX),
             );
         }
-        Self { tokens, temperature, avg_logprob, compression_ratio, no_speech_prob, stop }
+        Self { tokens, temperature, avg_logprob, compression_ratio, hearing, voice, stop }
     }
 
     fn is_unlikely(&self, plan: &Plan) -> bool {
@@ -46,19 +65,47 @@ impl Attempt {
             || plan.options.compression_ratio_threshold.is_some_and(|most| self.compression_ratio > most)
     }
 
-    pub(super) fn hears_no_speech(&self, plan: &Plan) -> bool {
-        plan.options.no_speech_threshold.is_some_and(|most| self.no_speech_prob > most)
+    fn hears_no_speech(&self, plan: &Plan) -> bool {
+        let is_overruled = self.voice.is_some() && self.hearing.language_confidence > Some(SURE_LANGUAGE);
+        plan.options.no_speech_threshold.is_some_and(|most| self.hearing.no_speech > most) && !is_overruled
+    }
+
+    /// Whether the model is unsure that what the detector let through is speech.
+    fn doubts_detector(&self, plan: &Plan) -> bool {
+        let is_unsure = self
+            .hearing
+            .language_confidence
+            .map_or(self.avg_logprob < FLUENT, |share| share < UNSURE_LANGUAGE);
+        let is_asked = self.voice.is_some() && plan.options.no_speech_threshold.is_some();
+        is_asked && is_unsure && self.hearing.no_speech > SOME_NO_SPEECH
+    }
+
+    pub(super) fn doubts_speech(&self, plan: &Plan) -> bool {
+        self.hears_no_speech(plan) || self.doubts_detector(plan)
+    }
+
+    /// Whether the model doubts the detector, and something else bears it out.
+    fn is_noise(&self, plan: &Plan) -> bool {
+        self.voice.filter(|_| self.doubts_detector(plan)).is_some_and(|voice| {
+            let text_tokens = self.tokens.iter().filter(|&&id| id < plan.model.tokens.end).count();
+            let is_sparse = (text_tokens as f64) < SLOWEST_SPEECH * voice.seconds;
+            !voice.is_clear
+                || is_sparse
+                || self.is_repetitive(plan)
+                || (self.hears_no_speech(plan) && self.avg_logprob < FLUENT)
+        })
     }
 
     /// Whether its text should be dropped as made up.
     pub(super) fn is_silence(&self, plan: &Plan) -> bool {
-        self.hears_no_speech(plan)
-            && plan.options.logprob_threshold.is_none_or(|least| self.avg_logprob <= least)
+        let is_doubtful = plan.options.logprob_threshold.is_none_or(|least| self.avg_logprob <= least);
+        (self.hears_no_speech(plan) && is_doubtful) || self.is_noise(plan)
     }
 
     /// Whether the window should be decoded again.
     pub(super) fn fails(&self, plan: &Plan) -> bool {
-        if self.is_unlikely(plan) { !self.hears_no_speech(plan) } else { self.is_repetitive(plan) }
+        !self.is_noise(plan)
+            && if self.is_unlikely(plan) { !self.hears_no_speech(plan) } else { self.is_repetitive(plan) }
     }
 
     /// Of two attempts that failed, whether this is the one to keep.

@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use super::cutter::{Cutter, Stretch};
 use super::plan::Plan;
-use super::speech::{FRAME, Frame};
+use super::speech::{FRAME, Frame, Voice};
 use crate::audio::{AudioStream, SAMPLE_RATE};
 use crate::whisper::mel::{FRAMES_PER_SECOND, HOP, MelWriter, Spectrogram};
 use crate::{Audio, Error};
@@ -32,11 +32,17 @@ impl Passage {
         self.offset + frame as f64 / FRAMES_PER_SECOND
     }
 
-    /// The seconds of speech that the detector found in these mel frames.
-    pub(super) fn speech_seconds(&self, frames: Range<usize>) -> Option<f64> {
-        let activity =
-            self.activity.as_ref()?.iter().take(frames.end * HOP / FRAME).skip(frames.start * HOP / FRAME);
-        Some((activity.filter(|frame| frame.is_speech).count() * FRAME) as f64 / SAMPLE_RATE as f64)
+    /// The last mel frame that has `seconds` of detected speech after it.
+    pub(super) fn last_frame_with_speech_left(&self, seconds: f64) -> Option<usize> {
+        let mut speech = self.activity.as_ref()?.iter().enumerate().filter(|(_, frame)| frame.is_speech);
+        Some(speech.nth_back((seconds * SAMPLE_RATE as f64) as usize / FRAME)?.0 * FRAME / HOP)
+    }
+
+    /// What the detector found in these mel frames.
+    pub(super) fn voice(&self, frames: Range<usize>) -> Option<Voice> {
+        let activity = self.activity.as_ref()?;
+        let at = |frame: usize| activity.len().min(frame * HOP / FRAME);
+        Some(Voice::of(&activity[at(frames.start.min(frames.end))..at(frames.end)]))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Whisper's rules for the decode loop.
 
+use std::ops::Range;
+
 use crate::decode::{Restrictions, Rule};
 use crate::whisper::model::Whisper;
 
@@ -33,6 +35,25 @@ impl Rule for TimestampGrammar {
             [.., text, last] if text < zero && last >= zero => banned.extend([0..self.end, zero - 1..latest]),
             [.., last] if last >= zero => banned.push(zero - 1..u32::MAX),
             _ => banned.push(zero - 1..latest + 1),
+        }
+    }
+}
+
+/// Makes the model write a segment that it has opened, if there is speech left for it.
+///
+/// The model leaves out a last segment that it takes to run on past the window, for the next window to start
+/// with. A window that was cut at a pause has no such segment.
+pub(super) struct FinishSegments {
+    pub(super) end: u32,
+    /// The timestamps that have speech after them.
+    pub(super) before_speech_ends: Range<u32>,
+}
+
+impl Rule for FinishSegments {
+    fn restrict(&self, generated: &[u32], restrictions: &mut Restrictions) {
+        let opens = |id: &u32| self.before_speech_ends.contains(id);
+        if matches!(generated, [.., close, open] if opens(close) && opens(open)) {
+            restrictions.banned.push(self.end..self.end + 1);
         }
     }
 }

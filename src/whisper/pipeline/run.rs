@@ -196,8 +196,8 @@ impl Run {
         let probabilities = self.profile.time(Stage::Language, detect)?;
         let speech = walk
             .passage
-            .speech_seconds(frames)
-            .map(|seconds| seconds as f32 * (1.0 - self.session.no_speech(walk.slot)));
+            .voice(frames)
+            .map(|voice| voice.seconds as f32 * (1.0 - self.session.hearing(walk.slot).no_speech));
         evidence.add(&probabilities, speech);
         walk.language = if per_window { language::likeliest(&probabilities) } else { evidence.language() };
         Ok(())
@@ -214,9 +214,9 @@ impl Run {
             }
             return Ok(());
         };
-        self.profile.time(Stage::Encoder, || walk.encode(&self.plan, &mut self.session, window))?;
+        self.profile.time(Stage::Encoder, || walk.encode(&self.plan, &mut self.session, window.clone()))?;
         let slot = walk.slot;
-        self.batch.add(slot, walk.request(&self.plan))?;
+        self.batch.add(slot, walk.request(&self.plan, &window))?;
         self.walks[slot] = Some((input, walk));
         Ok(())
     }
@@ -226,8 +226,9 @@ impl Run {
         let (plan, recording) = (&*self.plan, self.ledger.recording(input));
         match completion {
             Ok(completion) => {
+                let voice = walk.window().and_then(|window| walk.passage.voice(window));
                 let attempt =
-                    Attempt::new(plan, completion, walk.temperature(plan), self.session.no_speech(slot));
+                    Attempt::new(plan, completion, walk.temperature(plan), self.session.hearing(slot), voice);
                 if let (Some(window), Some(kept)) = (walk.window(), walk.judge(plan, attempt)) {
                     let segments = self
                         .profile

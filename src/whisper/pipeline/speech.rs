@@ -6,6 +6,8 @@ use std::collections::VecDeque;
 
 use earshot::Detector;
 
+use crate::audio::SAMPLE_RATE;
+
 /// 16 ms: what the network takes.
 pub(super) const FRAME: usize = 256;
 
@@ -19,6 +21,8 @@ const PEAK_DECAY: f32 = 0.973;
 const STEADY_RANGE: f32 = 2.5;
 const STEADY_FRAMES: usize = 64;
 const THRESHOLD: f32 = 0.45;
+const CLEAR: f32 = 0.75;
+const SYLLABLE_FRAMES: usize = 10;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Frame {
@@ -29,6 +33,26 @@ pub(super) struct Frame {
     pub(super) power: f32,
     /// The same, for 200 to 2000 Hz.
     pub(super) voice_power: f32,
+}
+
+/// The speech in a run of frames.
+#[derive(Clone, Copy)]
+pub(super) struct Voice {
+    pub(super) seconds: f64,
+    /// Whether the network was sure of at least one syllable's worth.
+    pub(super) is_clear: bool,
+}
+
+impl Voice {
+    pub(super) fn of(frames: &[Frame]) -> Self {
+        let is_clear =
+            |run: &[Frame]| run.iter().map(|frame| frame.score).sum::<f32>() > CLEAR * run.len() as f32;
+        let samples = frames.iter().filter(|frame| frame.is_speech).count() * FRAME;
+        Self {
+            seconds: samples as f64 / SAMPLE_RATE as f64,
+            is_clear: frames.windows(SYLLABLE_FRAMES).any(is_clear),
+        }
+    }
 }
 
 #[derive(Default)]

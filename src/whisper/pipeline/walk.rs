@@ -1,16 +1,18 @@
 //! One passage's way through the model: window by window, and attempt by attempt at each window.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::attempt::Attempt;
 use super::hallucinations::{self, Surroundings};
 use super::plan::Plan;
 use super::reader::{Passage, spool_error};
+use super::rules::FinishSegments;
 use super::segments::{self, Split, rounded};
 use super::words::{self, Window};
 use crate::decode::Request;
 use crate::ops::LogProbs;
-use crate::whisper::checkpoint::WINDOW_FRAMES;
+use crate::whisper::checkpoint::{FRAMES_PER_POSITION, WINDOW_FRAMES};
 use crate::whisper::mel::FRAMES_PER_SECOND;
 use crate::whisper::model::{Positions, Session};
 use crate::{Error, Segment};
@@ -105,7 +107,7 @@ impl Walk {
     }
 
     /// The next attempt at the current window.
-    pub(super) fn request(&self, plan: &Plan) -> Request {
+    pub(super) fn request(&self, plan: &Plan, window: &Range<usize>) -> Request {
         let (prompt, temperature) = (plan.prompt(self.language, &self.history), self.temperature(plan));
         let mut params = plan.options.sampling(temperature);
         // By the window's place in its recording, so that the batch has no say in the draws.
@@ -116,6 +118,15 @@ impl Walk {
         params.max_length =
             Some(plan.max_length().min(plan.model.config.sizes.max_target_positions + 1 - prompt.len()));
         (params.end_id, params.log_probs) = (Some(plan.model.tokens.end), LogProbs::Vocabulary);
+        let mut rules = plan.rules.clone();
+        if let Some(frame) = self.passage.last_frame_with_speech_left(LEFT_AFTER_BREAK) {
+            let zero = plan.model.tokens.first_timestamp();
+            let steps = frame.saturating_sub(window.start) / FRAMES_PER_POSITION;
+            rules.push(Arc::new(FinishSegments {
+                end: plan.model.tokens.end,
+                before_speech_ends: zero..zero + steps as u32,
+            }));
+        }
         Request {
             prompt,
             params,
@@ -127,7 +138,7 @@ impl Walk {
                 .filter(|_| self.trial.unboosted)
                 .unwrap_or(&plan.steering)
                 .clone(),
-            rules: plan.rules.clone(),
+            rules,
         }
     }
 
@@ -137,7 +148,7 @@ impl Walk {
         // Boosted words look likely to the checks, so a suspect window is judged without them.
         if plan.unboosted.is_some()
             && !trial.unboosted
-            && (attempt.hears_no_speech(plan) || attempt.is_repetitive(plan))
+            && (attempt.doubts_speech(plan) || attempt.is_repetitive(plan))
         {
             trial.unboosted = true;
             return None;
@@ -231,7 +242,7 @@ impl Walk {
             temperature: attempt.temperature,
             avg_logprob: attempt.avg_logprob,
             compression_ratio: attempt.compression_ratio,
-            no_speech_prob: attempt.no_speech_prob,
+            no_speech_prob: attempt.hearing.no_speech,
             language: tokens.language_code(self.language).to_owned(),
             words: None,
         };
@@ -245,8 +256,8 @@ impl Walk {
         let least = if split.unfinished.is_some() { LEFT_AFTER_BREAK } else { LEFT_AFTER_CLOSE };
         let goes_on = self
             .passage
-            .speech_seconds(written..window.end)
-            .map_or(split.unfinished.is_some(), |left| left >= least);
+            .voice(written..window.end)
+            .map_or(split.unfinished.is_some(), |left| left.seconds >= least);
         if goes_on { written } else { window.end }
     }
 
