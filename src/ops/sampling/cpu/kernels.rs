@@ -1,6 +1,6 @@
 //! The vector loops. Each treats a NaN as −∞.
 
-use std::f32::consts::LOG2_E;
+use std::f32::consts::{LN_2, LOG2_E};
 
 use super::blocks::BLOCK;
 use super::rank::Rank;
@@ -42,7 +42,7 @@ fn add_exp2<V: Vector>(sum: V, x: V) -> V {
     let biased = x.add(rounder);
     let fraction = x.sub(biased.sub(rounder));
     let mut series = V::splat(0.001_326_473);
-    for coefficient in [0.009_671_513, 0.055_507_336, 0.240_222_42, 0.693_147, 1.0] {
+    for coefficient in [0.009_671_513, 0.055_507_336, 0.240_222_42, LN_2, 1.0] {
         series = series.mul_add(fraction, V::splat(coefficient));
     }
     series.mul_add(biased.low_bits_to_exponent(), sum)
