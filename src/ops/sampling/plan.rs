@@ -106,8 +106,10 @@ impl Plan {
     pub fn add_edits(&mut self, row: &Row) -> Result<Edits, OpError> {
         self.check_ids(row.bias.map_or(&[], LogitBias::entries), "bias")?;
         let start = self.step_bias.len();
-        append_merged(&mut self.step_bias, row.step_bias.iter().copied(), "step_bias")?;
-        self.check_ids(&self.step_bias[start..], "step_bias")?;
+        if !row.step_bias.is_empty() {
+            append_merged(&mut self.step_bias, row.step_bias.iter().copied(), "step_bias")?;
+            self.check_ids(&self.step_bias[start..], "step_bias")?;
+        }
         Ok(Edits {
             bias: row.bias.cloned(),
             step_bias: start..self.step_bias.len(),

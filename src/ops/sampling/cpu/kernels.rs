@@ -48,20 +48,22 @@ fn add_exp2<V: Vector>(sum: V, x: V) -> V {
     series.mul_add(biased.low_bits_to_exponent(), sum)
 }
 
+/// The largest of the values. The whole vectors of `middle` must cover all but the first and last sixteen,
+/// which are read apart, so that neither a ragged end nor an unaligned start needs a scalar loop.
 #[inline(always)]
-fn maximum<V: Vector, T: Element>(values: &[T]) -> f32 {
-    let (vectors, tail) = values.as_chunks::<LANES>();
-    let (pairs, odd) = vectors.as_chunks::<2>();
-    let (mut first, mut second) = (V::splat(LOWEST), V::splat(LOWEST));
+fn maximum<V: Vector, T: Element>(values: &[T], middle: &[T]) -> f32 {
+    let lowest = V::splat(LOWEST);
+    let (Some(first), Some(last)) = (values.first_chunk(), values.last_chunk()) else {
+        return T::load_or::<V>(values, LOWEST).max(lowest).max_lane();
+    };
+    let (mut first, mut second) = (T::load::<V>(first).max(lowest), T::load::<V>(last).max(lowest));
+    let (pairs, odd) = middle.as_chunks::<LANES>().0.as_chunks::<2>();
     for [one, other] in pairs {
         first = T::load::<V>(one).max(first);
         second = T::load::<V>(other).max(second);
     }
     for vector in odd {
         first = T::load::<V>(vector).max(first);
-    }
-    if !tail.is_empty() {
-        second = T::load_or::<V>(tail, LOWEST).max(second);
     }
     first.max(second).max_lane()
 }
@@ -75,11 +77,13 @@ impl<T: Element> Kernel for BlockMaxima<'_, T> {
     #[inline(always)]
     fn run<V: Vector>(self) {
         let (blocks, tail) = self.0.as_chunks::<BLOCK>();
+        // Loads that straddle cache lines take longer.
+        let skip = self.0.as_ptr().align_offset(LANES * size_of::<T>()) % LANES;
         for (block, bound) in blocks.iter().zip(&mut *self.1) {
-            *bound = maximum::<V, T>(block);
+            *bound = maximum::<V, T>(block, &block[skip..][..BLOCK - LANES]);
         }
         if !tail.is_empty() {
-            self.1[blocks.len()] = maximum::<V, T>(tail);
+            self.1[blocks.len()] = maximum::<V, T>(tail, tail);
         }
     }
 }
@@ -92,15 +96,17 @@ impl Kernel for FirstMaximum<'_> {
 
     #[inline(always)]
     fn run<V: Vector>(self) -> Self::Output {
-        let largest = maximum::<V, f32>(self.0);
+        let largest = maximum::<V, f32>(self.0, self.0);
         let just_below = V::splat(largest.next_down());
-        for (index, lanes) in self.0.chunks(LANES).enumerate() {
-            let found = V::load_or(lanes, LOWEST).greater_mask(just_below);
+        let (vectors, tail) = self.0.as_chunks();
+        for (index, lanes) in vectors.iter().enumerate() {
+            let found = V::load(lanes).greater_mask(just_below);
             if found != 0 {
                 return Some((index * LANES + found.trailing_zeros() as usize, largest));
             }
         }
-        None
+        let index = tail.iter().position(|&value| value > largest.next_down())?;
+        Some((vectors.len() * LANES + index, largest))
     }
 }
 
