@@ -1,1 +1,131 @@
+//! The model's stages against openai-whisper's, and the packed path against its dense twin.
 
+use candle_core::{DType, Device};
+
+use super::mel::{MelFilters, MelWriter, Spectrogram};
+use super::{LoadOptions, Options, Precision, Transcriber};
+use crate::Audio;
+use crate::ops::layers::Backend;
+
+#[path = "../../tests/support/checkpoint.rs"]
+mod checkpoint;
+
+fn spectrogram(samples: &[f32], bins: usize, chunk: usize) -> Spectrogram {
+    let filters = MelFilters::new(bins);
+    let mut writer = MelWriter::new(&filters);
+    samples.chunks(chunk).for_each(|samples| writer.push(samples).unwrap());
+    writer.finish().unwrap()
+}
+
+fn chirp(length: usize) -> Vec<f32> {
+    (0..length).map(|index| (index as f32).powi(2) * 1e-5).map(|phase| 0.3 * phase.sin()).collect()
+}
+
+#[test]
+fn the_mel_does_not_depend_on_how_the_samples_arrive() {
+    for length in [0, 1, 199, 200, 201, 399, 400, 1599, 1600, 5000] {
+        let read = |chunk: usize| {
+            let mut mel = spectrogram(&chirp(length), 80, chunk);
+            assert_eq!(mel.frames(), length / 160);
+            mel.read(0, 40).unwrap()
+        };
+        assert_eq!(read(7), read(usize::MAX), "{length}");
+    }
+}
+
+#[test]
+fn a_tone_is_loudest_in_the_bin_that_the_mel_scale_gives() {
+    // 1 kHz is 15 mels, of the 45.2 up to 8 kHz.
+    let tone: Vec<f32> = (0..4000).map(|index| (index as f32 * std::f32::consts::TAU / 16.0).sin()).collect();
+    for (bins, expected) in [(80, 26), (128, 42)] {
+        let frame = spectrogram(&tone, bins, 999).read(10, 1).unwrap();
+        assert_eq!((0..bins).max_by(|&a, &b| frame[a].total_cmp(&frame[b])), Some(expected));
+    }
+}
+
+#[test]
+fn the_packed_model_transcribes_as_its_dense_twin_does() {
+    let folder = tempfile::tempdir().unwrap();
+    checkpoint::Checkpoint::default().save(folder.path());
+    let (model, load) = (
+        folder.path().to_str().unwrap(),
+        LoadOptions { device: super::Device::Cpu, precision: Precision::F32, ..LoadOptions::default() },
+    );
+    let packed = Transcriber::load_with(model, &load).unwrap();
+    let dense = Transcriber::load_on(Backend::Dense { device: Device::Cpu, dtype: DType::F32 }, model, &load)
+        .unwrap();
+    for (fold_padding, beam_size) in [(false, None), (true, None), (true, Some(3))] {
+        let options = Options {
+            fold_padding,
+            beam_size,
+            word_timestamps: true,
+            temperature_increment_on_fallback: None,
+            ..Options::exact()
+        };
+        let [found, expected] = [&packed, &dense]
+            .map(|model| model.transcribe(Audio::samples(chirp(40_000), 16_000), &options).unwrap());
+        assert!(!expected.text.is_empty());
+        assert_eq!((&found.text, &found.language), (&expected.text, &expected.language));
+        for (found, expected) in found.segments.iter().zip(&expected.segments) {
+            assert_eq!(
+                (&found.tokens, found.start, found.end),
+                (&expected.tokens, expected.start, expected.end)
+            );
+            assert!((found.avg_logprob - expected.avg_logprob).abs() < 1e-4);
+        }
+    }
+}
+
+#[test]
+#[cfg(all(feature = "audio", feature = "hub"))]
+#[ignore = "needs the reference outputs and recordings in ../shared"]
+fn each_stage_matches_openai_whisper() -> anyhow::Result<()> {
+    use std::sync::Arc;
+
+    use candle_core::Tensor;
+
+    use super::model::{Positions, Session, Whisper};
+    use crate::decode::{Feed, Model};
+
+    let shared = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared");
+    let stages = candle_core::safetensors::load(
+        shared.join("reference/whisper-tiny-stages.safetensors"),
+        &Device::Cpu,
+    )?;
+    let assert_within = |name: &str, found: &Tensor, tolerance: f32| -> anyhow::Result<()> {
+        let worst: f32 = (found - &stages[name])?.abs()?.max_all()?.to_scalar()?;
+        assert!(worst < tolerance, "{name} is off by {worst}");
+        Ok(())
+    };
+    let mut stream = Audio::file(shared.join("speech/short/1688-142285-0003.flac")).open()?;
+    let samples: Vec<f32> = std::iter::from_fn(|| stream.next_chunk().unwrap()).flatten().collect();
+    let mel = |bins: usize| spectrogram(&samples, bins, 4096).read(0, samples.len() / 160);
+    for bins in [80, 128] {
+        assert_within(
+            &format!("mel{bins}"),
+            &Tensor::from_vec(mel(bins)?, ((), bins), &Device::Cpu)?.t()?,
+            2e-4,
+        )?;
+    }
+
+    let load =
+        LoadOptions { device: super::Device::Cpu, precision: Precision::F32, ..LoadOptions::default() };
+    let model = Whisper::load(&crate::hub::locate("tiny", &load.hub())?, load.backend()?)?;
+    let mut session = Session::new(Arc::new(model), 1, 1)?;
+    let features = session.encode(0, &mel(80)?, &Positions::all())?;
+    assert_within(
+        "encoder_every_25th",
+        &features.index_select(&Tensor::arange_step(0_u32, 1500, 25, &Device::Cpu)?, 0)?,
+        5e-3,
+    )?;
+
+    let tokens = stages["tokens"].to_dtype(DType::U32)?.to_vec1::<u32>()?;
+    let step = |position: usize| {
+        session
+            .next_logits(&[Feed { tag: 0, row: 0, position, tokens: &tokens[position..=position] }])?
+            .force_contiguous()
+    };
+    let logits = Tensor::cat(&(0..tokens.len()).map(step).collect::<Result<Vec<_>, _>>()?, 0)?;
+    assert_within("top16_logits", &logits.gather(&stages["top16_ids"].to_dtype(DType::U32)?, 1)?, 2e-3)?;
+    assert_within("logsumexp", &logits.log_sum_exp(1)?, 2e-3)
+}

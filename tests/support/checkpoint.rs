@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 const TIMESTAMPS: usize = 1501;
 const LANGUAGES: [&str; 4] = ["en", "de", "ja", "yue"];
-const CONTROLS: [&str; 6] = ["translate", "transcribe", "startoflm", "startofprev", "nospeech", "notimestamps"];
+const CONTROLS: [&str; 6] =
+    ["translate", "transcribe", "startoflm", "startofprev", "nospeech", "notimestamps"];
 
 #[derive(Clone)]
 pub struct Checkpoint {
@@ -29,7 +30,18 @@ pub struct Checkpoint {
 
 impl Default for Checkpoint {
     fn default() -> Self {
-        Self { mel_bins: 80, width: 32, heads: 2, encoder_layers: 2, decoder_layers: 2, max_positions: 48, text_tokens: 300, multilingual: true, dtype: DType::F32, shards: 1 }
+        Self {
+            mel_bins: 80,
+            width: 32,
+            heads: 2,
+            encoder_layers: 2,
+            decoder_layers: 2,
+            max_positions: 48,
+            text_tokens: 300,
+            multilingual: true,
+            dtype: DType::F32,
+            shards: 1,
+        }
     }
 }
 
@@ -41,7 +53,10 @@ impl Checkpoint {
     pub fn save(&self, folder: &Path) {
         let write = |name: &str, value: Value| std::fs::write(folder.join(name), value.to_string()).unwrap();
         write("config.json", self.config());
-        write("generation_config.json", json!({"is_multilingual": self.multilingual, "suppress_tokens": [1, 2, 7]}));
+        write(
+            "generation_config.json",
+            json!({"is_multilingual": self.multilingual, "suppress_tokens": [1, 2, 7]}),
+        );
         write("tokenizer.json", self.tokenizer());
         let name = |shard: usize| match self.shards {
             1 => "model.safetensors".to_owned(),
@@ -71,13 +86,18 @@ impl Checkpoint {
 
     fn tokenizer(&self) -> Value {
         let bytes = ('!'..='~').chain('¡'..='¬').chain('®'..='\u{143}').map(String::from);
-        let word = |number: usize| format!("Ġ{}", number.to_string().bytes().map(|digit| char::from(digit + 49)).collect::<String>());
-        let vocab: HashMap<String, usize> = bytes.chain((0..).map(word)).take(self.text_tokens).zip(0..).collect();
+        let word = |number: usize| {
+            format!("Ġ{}", number.to_string().bytes().map(|digit| char::from(digit + 49)).collect::<String>())
+        };
+        let vocab: HashMap<String, usize> =
+            bytes.chain((0..).map(word)).take(self.text_tokens).zip(0..).collect();
         let names = ["endoftext", "startoftranscript"].into_iter().chain(LANGUAGES).chain(CONTROLS);
-        let added = |(name, id): (&str, usize)| json!({
-            "id": id, "content": format!("<|{name}|>"), "special": true,
-            "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
-        });
+        let added = |(name, id): (&str, usize)| {
+            json!({
+                "id": id, "content": format!("<|{name}|>"), "special": true,
+                "single_word": false, "lstrip": false, "rstrip": false, "normalized": false,
+            })
+        };
         json!({
             "version": "1.0",
             "added_tokens": names.zip(self.text_tokens..).map(added).collect::<Vec<_>>(),
@@ -92,7 +112,8 @@ impl Checkpoint {
         let mut add = |name: String, shape: &[usize], middle: f32| {
             let inputs = if shape.len() > 1 { shape[1..].iter().product() } else { 64_usize };
             let step = 2.0 / 16.0 / inputs.isqrt().next_power_of_two() as f32;
-            let values = (0..shape.iter().product()).map(|_: usize| middle + rng.random_range(-16..=16) as f32 * step);
+            let values =
+                (0..shape.iter().product()).map(|_: usize| middle + rng.random_range(-16..=16) as f32 * step);
             let tensor = Tensor::from_iter(values, &Device::Cpu).unwrap().reshape(shape).unwrap();
             tensors.push((format!("model.{name}"), tensor.to_dtype(self.dtype).unwrap()));
         };
@@ -103,12 +124,18 @@ impl Checkpoint {
             ("decoder.embed_positions".to_owned(), vec![self.max_positions, width]),
             ("decoder.embed_tokens".to_owned(), vec![self.vocab_size(), width]),
         ];
-        let sides = [("encoder", self.encoder_layers, &["self_attn"][..]), ("decoder", self.decoder_layers, &["self_attn", "encoder_attn"])];
+        let sides = [
+            ("encoder", self.encoder_layers, &["self_attn"][..]),
+            ("decoder", self.decoder_layers, &["self_attn", "encoder_attn"]),
+        ];
         for (side, count, attentions) in sides {
             layers.push((format!("{side}.layer_norm"), vec![width]));
             for layer in (0..count).map(|index| format!("{side}.layers.{index}")) {
                 for attention in attentions {
-                    layers.extend(["q", "k", "v", "out"].map(|part| (format!("{layer}.{attention}.{part}_proj"), vec![width, width])));
+                    layers.extend(
+                        ["q", "k", "v", "out"]
+                            .map(|part| (format!("{layer}.{attention}.{part}_proj"), vec![width, width])),
+                    );
                     layers.push((format!("{layer}.{attention}_layer_norm"), vec![width]));
                 }
                 layers.push((format!("{layer}.fc1"), vec![4 * width, width]));

@@ -1,1 +1,190 @@
+//! The packed layers against their dense twins.
 
+use candle_core::{DType, Device, Result, Tensor};
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+use super::*;
+use crate::simd::Isa;
+
+const DENSE: Backend = Backend::Dense { device: Device::Cpu, dtype: DType::F32 };
+
+impl WeightSource for Tensor {
+    fn shape(&self) -> (usize, usize) {
+        self.dims2().unwrap()
+    }
+
+    fn read(&self, first: usize, target: &mut [f32]) -> Result<()> {
+        target.copy_from_slice(&values(&self.narrow(0, first, target.len() / self.dim(1)?)?));
+        Ok(())
+    }
+}
+
+fn random(seed: usize, rows: usize, width: usize) -> Tensor {
+    let mut rng = StdRng::seed_from_u64(seed as u64);
+    let values: Vec<f32> = (0..rows * width).map(|_| rng.random_range(-1.0..1.0)).collect();
+    Tensor::from_vec(values, (rows, width), &Device::Cpu).unwrap()
+}
+
+fn values(tensor: &Tensor) -> Vec<f32> {
+    tensor.flatten_all().unwrap().to_vec1().unwrap()
+}
+
+fn norm(backend: &Backend, width: usize) -> Result<Norm> {
+    Norm::new(backend, values(&random(8, 1, width)), values(&random(9, 1, width)))
+}
+
+/// Each packed storage must come within its own share of the largest value that the twin gives.
+fn assert_like_twin(layer: impl Fn(&Backend) -> Result<Tensor> + Sync) {
+    let expected = values(&layer(&DENSE).unwrap());
+    let largest = expected.iter().fold(0.0, |largest, value| value.abs().max(largest));
+    let three_threads = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
+    for (weights, share) in
+        [(Storage::F32, 1e-5), (Storage::Lossless, 1e-5), (Storage::F16, 2e-3), (Storage::Int8, 4e-2)]
+    {
+        let backend = Backend::Packed { isa: Isa::selected(), weights };
+        let found = values(&three_threads.install(|| layer(&backend)).unwrap());
+        assert_eq!(found.len(), expected.len());
+        for (found, expected) in found.iter().zip(&expected) {
+            assert!((found - expected).abs() <= share * largest, "{weights:?}: {found} for {expected}");
+        }
+    }
+}
+
+#[test]
+fn linear_layers_match_however_the_work_is_split() {
+    for (rows, outputs, depth) in [(1, 16, 16), (5, 208, 48), (60, 64, 32), (61, 80, 96), (263, 144, 16)] {
+        for (finish, is_normed) in [(Finish::Store, true), (Finish::Gelu, true), (Finish::Add, false)] {
+            assert_like_twin(|backend| {
+                let layer =
+                    Linear::load(backend, &random(1, outputs, depth), values(&random(2, 1, outputs)))?;
+                let (input, output) = (
+                    random(3, rows + 1, depth + 7).narrow(0, 1, rows)?.narrow(1, 5, depth)?,
+                    random(4, rows, outputs),
+                );
+                layer.write(&output, &input, is_normed.then_some(&norm(backend, depth)?), finish)?;
+                Ok(output)
+            });
+        }
+    }
+}
+
+#[test]
+fn self_attention_matches_with_a_bias_on_each_key() {
+    for (rows, heads, width) in [(1, 1, 16), (17, 2, 64), (203, 3, 48)] {
+        assert_like_twin(|backend| {
+            let output = backend.zeros(rows, width)?;
+            self_attention(
+                backend,
+                &output,
+                &random(1, rows, 3 * width),
+                heads,
+                &values(&random(2, 1, rows)),
+            )?;
+            Ok(output)
+        });
+    }
+}
+
+#[test]
+fn a_key_with_a_log_weight_stands_for_that_many_copies() -> Result<()> {
+    let (pairs, queries) = (random(1, 3, 64), random(2, 2, 32));
+    let backend = Backend::Packed { isa: Isa::selected(), weights: Storage::F32 };
+    let attend = |pairs: &Tensor, bias: &[f32]| {
+        let (mut cache, output) = (MemoryCache::new(&backend, 32, 2, 9)?, backend.zeros(2, 32)?);
+        cache.store(0, pairs, bias)?;
+        cache.attend(&output, &queries, &MemoryReads::new(&backend, 9, &[(0, bias.len()); 2])?)?;
+        Result::Ok(output)
+    };
+    let copies = pairs.index_select(&Tensor::new(&[0_u32, 1, 2, 2, 2, 2, 2], &Device::Cpu)?, 0)?;
+    let difference = (attend(&pairs, &[0.0, 0.0, 5_f32.ln()])? - attend(&copies, &[0.0; 7])?)?;
+    assert!(values(&difference).iter().all(|difference| difference.abs() < 1e-5));
+    Ok(())
+}
+
+#[test]
+fn cross_attention_and_its_scores_match_for_slots_of_different_lengths() {
+    assert_like_twin(|backend| {
+        let (mut cache, lengths) = (MemoryCache::new(backend, 64, 2, 400)?, [37, 400, 1]);
+        for (slot, length) in [(0, 90), (2, 1), (1, 400), (0, 37)] {
+            cache.store(slot, &random(length, length, 128), &values(&random(slot, 1, length)))?;
+        }
+        let reads = [1, 1, 1, 0, 2, 0, 0].map(|slot| (slot, lengths[slot]));
+        let (queries, output) = (random(5, reads.len(), 64), backend.zeros(reads.len(), 64)?);
+        cache.attend(&output, &queries, &MemoryReads::new(backend, 400, &reads)?)?;
+        // Scores are asked only of the audio, whose positions have no bias.
+        let mut unbiased = MemoryCache::new(backend, 64, 2, 400)?;
+        unbiased.store(1, &random(6, 50, 128), &[0.0; 50])?;
+        let weights = candle_nn::ops::softmax_last_dim(&unbiased.scores(1, 1, &queries, 21)?.contiguous()?)?;
+        Tensor::cat(&[output, weights], 1)
+    });
+}
+
+#[test]
+fn the_cell_cache_grows_and_reads_cells_in_any_order() {
+    let (cells, list) = (vec![3000, 2, 700, 511, 512], vec![2, 3000, 512, 511, 700, 2]);
+    let (pairs, queries, spans) = (random(1, 5, 64), random(2, 3, 32), vec![0..1, 0..4, 3..6]);
+    assert_like_twin(|backend| {
+        let output = backend.zeros(3, 32)?;
+        if let Backend::Dense { .. } = backend {
+            for (row, span) in spans.iter().enumerate() {
+                let rows = list[span.clone()]
+                    .iter()
+                    .map(|cell| cells.iter().position(|known| known == cell).unwrap() as u32);
+                let seen = pairs
+                    .index_select(&Tensor::from_iter(rows, &Device::Cpu)?, 0)?
+                    .reshape(((), 2, 2, 16))?
+                    .permute((1, 2, 0, 3))?
+                    .contiguous()?;
+                let scores = (queries.get(row)?.reshape((2, 1, 16))?.matmul(&seen.get(0)?.t()?)? / 4.0)?;
+                output.slice_set(
+                    &candle_nn::ops::softmax_last_dim(&scores)?.matmul(&seen.get(1)?)?.reshape((1, 32))?,
+                    0,
+                    row,
+                )?;
+            }
+            return Ok(output);
+        }
+        let mut cache = CellCache::new(backend, 32, 2)?;
+        for rows in [1..5, 0..1] {
+            cache.write(
+                &pairs.narrow(0, rows.start, rows.len())?,
+                &Writes::new(cells[rows].into(), &Device::Cpu)?,
+            )?;
+        }
+        cache.attend(&output, &queries, &Reads::listed(spans.clone(), list.clone(), &Device::Cpu)?)?;
+        Ok(output)
+    });
+}
+
+fn logits(backend: &Backend, table: &Tensor, states: &Tensor) -> Result<Tensor> {
+    let vocabulary = Vocabulary::load(backend, table)?;
+    let logits = backend.zeros(states.dim(0)?, vocabulary.padded_size())?;
+    vocabulary.project(&logits, states, &norm(backend, states.dim(1)?)?)?;
+    let padding = logits.narrow(1, table.dim(0)?, vocabulary.padded_size() - table.dim(0)?)?;
+    assert!(values(&padding).iter().all(|&logit| logit == f32::NEG_INFINITY));
+    logits.narrow(1, 0, table.dim(0)?)?.contiguous()
+}
+
+#[test]
+fn embeddings_and_logits_match() {
+    assert_like_twin(|backend| Vocabulary::load(backend, &random(1, 131, 32))?.embed(&[130, 0, 64, 63]));
+    assert_like_twin(|backend| logits(backend, &random(1, 131, 32), &random(2, 7, 32)));
+}
+
+#[test]
+fn the_int8_projection_picks_the_same_token_with_nearly_the_same_probabilities() -> Result<()> {
+    let (table, states) =
+        (random(1, 5003, 128).to_dtype(DType::F16)?.to_dtype(DType::F32)?, random(2, 50, 128));
+    let log_probs =
+        |backend| candle_nn::ops::log_softmax(&logits(backend, &table, &states)?, 1)?.to_vec2::<f32>();
+    let int8 = Backend::Packed { isa: Isa::selected(), weights: Storage::Int8 };
+    for (found, expected) in log_probs(&int8)?.iter().zip(log_probs(&DENSE)?) {
+        let best = |row: &[f32]| (0..row.len()).max_by(|&a, &b| row[a].total_cmp(&row[b])).unwrap();
+        let tail = |row: &[f32]| row[4000..].iter().map(|value| value.exp()).sum::<f32>();
+        assert_eq!(best(found), best(&expected));
+        assert!((found[best(found)] - expected[best(found)]).abs() < 5e-3);
+        assert!((tail(found) - tail(&expected)).abs() < 2e-3);
+    }
+    Ok(())
+}

@@ -17,6 +17,8 @@ mod rules;
 mod run;
 mod segments;
 mod speech;
+#[cfg(test)]
+mod tests;
 mod walk;
 mod words;
 

@@ -1,0 +1,96 @@
+"""What the speed and quality checks share: their Python environment, the recordings, running and scoring."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+CACHE = Path.home() / ".cache" / "rushlight-compare"
+PACKAGES = ["faster-whisper==1.2.1", "jiwer", "safetensors", "transformers"]
+
+
+@dataclass
+class Recording:
+    path: Path
+    text: str | None
+
+
+@dataclass
+class Run:
+    seconds: float
+    peak_mb: float
+    results: list[dict[str, Any]]
+    stages: dict[str, float]
+
+    @property
+    def texts(self) -> list[str]:
+        return [result["text"] for result in self.results]
+
+
+def enter_virtual_environment() -> None:
+    """Start this script again with the packages that it needs, installing them the first time."""
+    venv = CACHE / "venv"
+    if Path(sys.prefix) == venv:
+        return
+    python = str(venv / "bin" / "python")
+    if not (venv / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", *PACKAGES], check=True)
+        (venv / "ready").touch()
+    os.execve(python, [python, *sys.argv], {**os.environ, "TRANSFORMERS_VERBOSITY": "error"})
+
+
+def hub_file(model: str, name: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(f"openai/whisper-{model}", name))
+
+
+def read_set(folder: Path, name: str) -> list[Recording]:
+    """One set of a folder's manifest.jsonl, whose lines have `set`, `path` and `text`."""
+    rows = map(json.loads, (folder / "manifest.jsonl").read_text(encoding="utf-8").splitlines())
+    return [Recording(folder / row["path"], row["text"]) for row in rows if row["set"] == name]
+
+
+def measure(command: list[str]) -> tuple[float, float, subprocess.CompletedProcess[str]]:
+    """Wall seconds, peak resident megabytes and the output of one process."""
+    with tempfile.NamedTemporaryFile("r") as peak:
+        timed = ["/usr/bin/time", "-f", "%M", "-o", peak.name, *command]
+        start = time.perf_counter()
+        done = subprocess.run(timed, capture_output=True, text=True, check=False)
+        seconds = time.perf_counter() - start
+        if done.returncode:
+            sys.exit(f"{done.stderr[-2000:]}\n{command[0]} failed with status {done.returncode}")
+        return seconds, int(peak.read()) / 1024, done
+
+
+def run_rushlight(binary: str, flags: list[str], recordings: list[Recording]) -> Run:
+    files = [str(recording.path) for recording in recordings]
+    seconds, peak_mb, done = measure([binary, "--device", "cpu", "--profile", "-f", "json", *flags, *files])
+    lines = [line.split(": ") for line in done.stderr.splitlines() if line.startswith("profile: ")]
+    stages = {stage: float(spent.removesuffix(" s")) for _, stage, spent in lines}
+    return Run(seconds, peak_mb, [json.loads(line) for line in done.stdout.split("\n") if line], stages)
+
+
+@cache
+def normalizer(english: bool) -> Any:
+    from transformers.models.whisper.english_normalizer import BasicTextNormalizer, EnglishTextNormalizer
+
+    if not english:
+        return BasicTextNormalizer()
+    return EnglishTextNormalizer(json.loads(hub_file("base", "normalizer.json").read_text(encoding="utf-8")))
+
+
+def error_rate(recordings: list[Recording], texts: list[str], english: bool) -> float:
+    """Percent of words wrong for English, and of characters otherwise. NaN if no recording has a transcript."""
+    import jiwer
+
+    normalize, score = normalizer(english), jiwer.wer if english else jiwer.cer
+    pairs = [(normalize(r.text), normalize(text)) for r, text in zip(recordings, texts, strict=True) if r.text]
+    return 100 * float(score([pair[0] for pair in pairs], [pair[1] for pair in pairs])) if pairs else float("nan")

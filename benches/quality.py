@@ -1,0 +1,119 @@
+#!/usr/bin/env python3
+"""Check that the default pipeline is as accurate as --exact, that word times are right, and that boosts help.
+
+    benches/quality.py --speech FOLDER
+
+The folder's manifest.jsonl has the sets short, long, languages and words; the last have their words' times
+beside them, in NAME.words.tsv. Nothing here is timed. It needs ffmpeg, and GNU time at /usr/bin/time.
+"""
+
+import argparse
+import csv
+import difflib
+import random
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import Recording, enter_virtual_environment, error_rate, normalizer, read_set, run_rushlight
+
+ENGLISH = ["--language", "en"]
+MARGIN = 0.5
+LONG_WORD = 7
+
+# A description with its figures, and whether it is within its limit.
+Check = tuple[str, bool]
+
+
+def score(binary: str, flags: list[str], recordings: list[Recording]) -> float:
+    return error_rate(recordings, run_rushlight(binary, flags, recordings).texts, english="en" in flags)
+
+
+def lowered(recording: Recording, folder: Path) -> Recording:
+    path = folder / f"{recording.path.stem}.wav"
+    subprocess.run(["ffmpeg", "-nostdin", "-v", "error", "-i", recording.path, "-af", "volume=-30dB", path], check=True)
+    return Recording(path, recording.text)
+
+
+def check_error_rates(binary: str, speech: Path, scratch: Path) -> Iterator[Check]:
+    for name, flags in (("short", ENGLISH), ("long", ENGLISH), ("languages", [])):
+        recordings = read_set(speech, name)
+        default, exact = score(binary, flags, recordings), score(binary, [*flags, "--exact"], recordings)
+        yield f"{name}: {default:.2f}% errors, and {exact:.2f}% with --exact", default <= exact + MARGIN
+        if name == "long":
+            quiet = score(binary, flags, [lowered(recording, scratch) for recording in recordings])
+            yield f"long, 30 dB lower: {quiet:.2f}% errors", quiet <= min(default, exact) + MARGIN
+
+
+def check_word_times(binary: str, speech: Path, _scratch: Path) -> Iterator[Check]:
+    recordings, errors = read_set(speech, "words"), []
+    results = run_rushlight(binary, [*ENGLISH, "--word-timestamps"], recordings).results
+    for recording, result in zip(recordings, results, strict=True):
+        lines = recording.path.with_suffix(".words.tsv").read_text(encoding="utf-8").splitlines()
+        truth = list(csv.DictReader(lines, delimiter="\t"))
+        found = [word for segment in result["segments"] for word in segment["words"]]
+        spelt = [[re.sub(r"\W", "", word["word"].lower()) for word in words] for words in (truth, found)]
+        for first, other, count in difflib.SequenceMatcher(None, spelt[0], spelt[1], False).get_matching_blocks():
+            pairs = zip(truth[first : first + count], found[other : other + count], strict=True)
+            errors += [abs(ours[edge] - float(true[edge])) for true, ours in pairs for edge in ("start", "end")]
+    median = 1000 * statistics.median(errors)
+    yield f"words: median boundary error {median:.0f} ms over {len(errors)} boundaries", median <= 60
+
+
+def check_boosts(binary: str, speech: Path, scratch: Path) -> Iterator[Check]:
+    recordings, normalize = read_set(speech, "short"), normalizer(english=True)
+
+    def transcribe(phrases: list[str]) -> tuple[float, list[tuple[int, str]]]:
+        """The error rate, and the long words that each recording's transcript lacks."""
+        (scratch / "boosts.txt").write_text("\n".join(phrases), encoding="utf-8")
+        flags = [*ENGLISH, "--model", "tiny", "--boost-file", str(scratch / "boosts.txt")]
+        texts, missed = run_rushlight(binary, flags, recordings).texts, []
+        for index, (recording, text) in enumerate(zip(recordings, texts, strict=True)):
+            lacking = [word for word in long_words([recording]) if normalize(word) not in normalize(text).split()]
+            missed += [(index, word) for word in lacking]
+        return error_rate(recordings, texts, english=True), missed
+
+    plain, missed = transcribe([])
+    boosted, still_missed = transcribe(sorted({word for _, word in missed}))
+    recovered = len(set(missed) - set(still_missed))
+    description = f"boosts: {recovered} of {len(missed)} words recovered, errors from {plain:.2f}% to {boosted:.2f}%"
+    yield description, 2 * recovered >= len(missed) and boosted < plain
+    absent = sorted(set(long_words(read_set(speech, "long") + read_set(speech, "words"))) - set(long_words(recordings)))
+    absent += [word for word in unrelated_words() if word not in absent and word not in long_words(recordings)]
+    distracted, _ = transcribe(absent[:200])
+    yield f"{len(absent[:200])} boosted words that are absent: {distracted:.2f}% errors", distracted <= plain + MARGIN
+
+
+def long_words(recordings: list[Recording]) -> list[str]:
+    words = {word for recording in recordings for word in (recording.text or "").lower().split()}
+    return sorted(word for word in words if len(word) >= LONG_WORD and word.isalpha())
+
+
+def unrelated_words() -> list[str]:
+    """Long words of the Apache licence, in a fixed random order."""
+    text = (Path(__file__).parent.parent / "LICENSE-APACHE").read_text(encoding="utf-8")
+    words = long_words([Recording(Path(), text)])
+    return random.Random(0).sample(words, len(words))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--speech", type=Path, required=True)
+    parser.add_argument("--bin", default="target/release/rushlight")
+    args = parser.parse_args()
+    enter_virtual_environment()
+    failures = 0
+    with tempfile.TemporaryDirectory() as scratch:
+        for checks in (check_error_rates, check_word_times, check_boosts):
+            for description, holds in checks(args.bin, args.speech, Path(scratch)):
+                print("ok    " if holds else "FAILED", description, flush=True)
+                failures += not holds
+    sys.exit(1 if failures else 0)
+
+
+if __name__ == "__main__":
+    main()

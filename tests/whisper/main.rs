@@ -1,0 +1,11 @@
+//! Whisper through the public API and the command. The tests that use tiny download it once.
+
+#[path = "../support/checkpoint.rs"]
+mod checkpoint;
+mod checkpoints;
+mod command;
+mod common;
+mod library;
+mod recordings;
+mod reference;
+mod times;

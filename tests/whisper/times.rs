@@ -1,0 +1,66 @@
+//! Outside the exact preset, times are in order and inside the recording, whatever the model writes.
+
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use rushlight::{Options, Precision, Transcript};
+
+use crate::checkpoint::Checkpoint;
+use crate::common::*;
+
+fn assert_orderly(transcript: &Transcript, context: impl std::fmt::Debug) {
+    let mut times = vec![0.0];
+    for segment in &transcript.segments {
+        times.push(segment.start);
+        times.extend(segment.words.iter().flatten().flat_map(|word| [word.start, word.end]));
+        times.push(segment.end);
+    }
+    times.push(transcript.duration);
+    assert!(times.is_sorted(), "{context:?}: {times:?}");
+    assert!(transcript.segments.is_sorted_by_key(|segment| segment.seek), "{context:?}");
+}
+
+#[test]
+fn real_speech_cut_mid_word_stays_inside_its_duration() {
+    let speech = samples_of(SAMPLE).repeat(4);
+    for length in [30 * SECOND, 30 * SECOND + 1, 3 * SECOND + 77] {
+        let mut options = Options::default();
+        options.word_timestamps = true;
+        let transcript = TINY.transcribe(audio(&speech[..length]), &options).unwrap();
+        assert!(transcript.text.contains("morning"));
+        assert_orderly(&transcript, length);
+        for segment in &transcript.segments {
+            assert_eq!(
+                segment.words.iter().flatten().map(|word| &*word.word).collect::<String>(),
+                segment.text
+            );
+        }
+    }
+}
+
+/// Random weights write any timestamps that the grammar allows, and broken characters. That each run ends
+/// shows that every window advances.
+#[test]
+fn a_random_model_cannot_disorder_times_or_stall() {
+    let folder = saved(&Checkpoint::default());
+    let (model, speech) = (load(folder.path(), Precision::Auto).unwrap(), samples_of(SAMPLE).repeat(5));
+    let (mut rng, mut segments) = (StdRng::seed_from_u64(4), 0);
+    for case in 0..40 {
+        let mut options = Options::default();
+        (options.seed, options.temperature, options.temperature_increment_on_fallback) = (case, 1.0, None);
+        (options.detect_speech, options.timestamps, options.word_timestamps) =
+            (rng.random(), rng.random_bool(0.8), rng.random());
+        (options.condition_on_previous_text, options.no_speech_threshold) = (rng.random(), None);
+        options.hallucination_silence_threshold = (options.word_timestamps && rng.random()).then_some(1.0);
+        options.language_per_window = rng.random();
+        // Makes the end token and the early timestamps likely enough to be drawn.
+        options.logit_bias =
+            [(300, 4.0)].into_iter().chain((312..rng.random_range(313..700)).map(|id| (id, 3.0))).collect();
+        let length =
+            [0, 1, 161, 30 * SECOND, rng.random_range(0..speech.len()), rng.random_range(0..3 * SECOND)]
+                [case as usize % 6];
+        let transcript = model.transcribe(audio(&speech[..length]), &options).unwrap();
+        assert_orderly(&transcript, (case, &options));
+        segments += transcript.segments.len();
+    }
+    assert!(segments > 20, "{segments}");
+}
