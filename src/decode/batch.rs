@@ -6,6 +6,8 @@ use super::search::Searcher;
 use super::{Completion, DecodeError, Model, Request, Search};
 use crate::ops::{LogProbs, Row, Sampler, SamplerConfig};
 
+type Outcome = Result<Completion, DecodeError>;
+
 /// Requests that are decoded together. A request's result does not depend on the others.
 pub struct Batch {
     sampler: Sampler,
@@ -69,10 +71,7 @@ impl Batch {
     /// Adds a token to every request, and returns those that have ended, with their tags.
     ///
     /// A request that finds no valid token fails alone. After an error of the whole step, drop the batch.
-    pub fn step(
-        &mut self,
-        model: &mut impl Model,
-    ) -> Result<Vec<(usize, Result<Completion, DecodeError>)>, DecodeError> {
+    pub fn step(&mut self, model: &mut impl Model) -> Result<Vec<(usize, Outcome)>, DecodeError> {
         if self.is_empty() {
             return Ok(Vec::new());
         }

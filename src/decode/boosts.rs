@@ -7,6 +7,9 @@ use super::trie::{self, ANYWHERE, Tail, Trie};
 /// How much of a phrase a token must reach for the full bonus, in bytes. A shorter start, which many
 /// other words share, gets less.
 const TELLING_BYTES: f32 = 6.0;
+/// The share of the bonus that a phrase's first token gets. Any word could be mistaken for that token, while the
+/// later ones are favoured only once the phrase has begun.
+const OPENING_SHARE: f32 = 0.3;
 /// For how many tokens a phrase that has just been said gets no help in starting again.
 const COOL_DOWN: usize = 8;
 
@@ -16,14 +19,14 @@ const COOL_DOWN: usize = 8;
 pub struct Boost {
     /// A name or term, of any number of words.
     pub phrase: String,
-    /// What is added to the logits of its tokens: above 0, and at most 20.
+    /// What is added to the logits of its tokens, and in part to the first one's: above 0, and at most 50.
     pub strength: f32,
 }
 
 impl Boost {
     /// Enough to settle a doubt, and too little to overrule clear speech.
-    pub const DEFAULT_STRENGTH: f32 = 5.0;
-    pub(super) const MAX_STRENGTH: f32 = 20.0;
+    pub const DEFAULT_STRENGTH: f32 = 6.0;
+    pub(super) const MAX_STRENGTH: f32 = 50.0;
 
     /// A boost of the default strength.
     pub fn new(phrase: impl Into<String>) -> Self {
@@ -82,7 +85,8 @@ impl Boosts {
                 for (start, node) in this.trie.insert(root, bytes, index).into_iter().enumerate() {
                     for end in start.max(space) + 1..=bytes.len().min(start + longest) {
                         let Some(&id) = ids.get(&bytes[start..end]) else { continue };
-                        let share = ((end - space) as f32 / telling).min(1.0);
+                        let share = ((end - space) as f32 / telling).min(1.0)
+                            * if start <= space { OPENING_SHARE } else { 1.0 };
                         this.trie.nodes[node].next.push((id, boost.strength * share));
                         openers.extend((start == 0).then_some(id));
                     }

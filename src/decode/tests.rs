@@ -254,7 +254,7 @@ fn a_banned_phrase_never_appears_in_any_spelling_but_its_words_do() {
 fn a_boost_settles_a_doubt_over_several_tokens_and_leaves_clear_speech_alone() {
     let boosts = [Boost::new("thornton")];
     for search in [GREEDY, BEAMS] {
-        for (gap, expected) in [(2.0, " Thornton"), (15.0, " torn tin")] {
+        for (gap, expected) in [(1.0, " Thornton"), (15.0, " torn tin")] {
             let (first, second) = ([(" torn", 0.0), (" Thorn", -gap)], [(" tin", 0.0), ("ton", -1.0)]);
             let steps = [(",", &first[..]), (" torn", &[(" tin", 0.0)]), (" Thorn", &second)];
             assert_eq!(text(&run(script(&steps), request(id(","), 9, search))), " torn tin");

@@ -91,3 +91,12 @@ fn exp_and_gelu_keep_their_error_bounds() {
         }
     }
 }
+
+#[test]
+fn the_default_is_the_fastest_instruction_set_that_has_been_run() {
+    let names: Vec<_> = Isa::available().into_iter().map(Isa::name).collect();
+    println!("this CPU has {names:?}");
+    let proven = names.iter().rfind(|name| ["portable", "avx2", "neon", "neon-dot"].contains(name));
+    let asked = names.iter().find(|&&name| std::env::var("RUSHLIGHT_ISA").is_ok_and(|asked| asked == name));
+    assert_eq!(Some(&Isa::selected().name()), asked.or(proven));
+}

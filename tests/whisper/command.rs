@@ -121,11 +121,11 @@ fn a_closed_pipe_ends_the_program_quietly() {
 fn a_phrase_list_reads_the_same_however_it_was_saved() {
     let folder = tempfile::tempdir().unwrap();
     let utf16 =
-        "\u{feff}mourning\t12\r\nZoë\t\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+        "\u{feff}mourning\t30\r\nZoë\t\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     let lists = [
-        &b"# Names\n\nmourning=12\n"[..],
-        b"\xef\xbb\xbfmourning = 12\r\n",
-        b"Ada\r\"mourning=12\"\r",
+        &b"# Names\n\nmourning=30\n"[..],
+        b"\xef\xbb\xbfmourning = 30\r\n",
+        b"Ada\r\"mourning=30\"\r",
         &utf16,
     ];
     for (index, list) in lists.into_iter().enumerate() {

@@ -172,7 +172,7 @@ pub struct Flags {
     #[arg(long, value_name = "SECONDS", hide_short_help = true, help_heading = "Search")]
     hallucination_silence_threshold: Option<Optional<f64>>,
 
-    /// Favour a name or term; repeatable. Strength is above 0 and at most 20
+    /// Favour a name or term; repeatable. Strength is up to 50, and 6 by default
     #[arg(long, value_name = "PHRASE[=STRENGTH]", help_heading = "Steering")]
     boost: Vec<String>,
     /// Boosts, one to a line

@@ -11,6 +11,7 @@ mod cutter;
 mod hallucinations;
 mod language;
 mod ledger;
+mod pauses;
 mod plan;
 mod reader;
 mod rules;

@@ -2,7 +2,9 @@
 
 use super::cutter::{Cutter, Stretch};
 use super::rules::LoopGuard;
-use super::segments;
+use super::speech::Frame;
+use super::{pauses, segments};
+use crate::{Segment, Word};
 
 const SECOND: usize = 16_000;
 
@@ -83,4 +85,21 @@ fn all_speech_is_kept_at_any_level_in_nearly_full_windows() {
     }
     let apart = cut(&[&speech[..], &vec![0.0; 9 * SECOND], &speech].concat(), SECOND);
     assert!(apart.len() == 2 && apart[1].start.abs_diff(speech.len() + 9 * SECOND) < 256);
+}
+
+#[test]
+fn a_pause_is_taken_out_of_the_word_after_it() {
+    let frames: Vec<_> = (0..200)
+        .map(|index| Frame {
+            power: if (75..125).contains(&index) { 1e-6 } else { 0.01 },
+            ..Frame::default()
+        })
+        .collect();
+    let word = |start, end| Word { start, end, ..Word::default() };
+    let mut segments = [Segment {
+        words: Some(vec![word(10.0, 11.0), word(11.0, 12.5), word(12.5, 13.0)]),
+        ..Segment::default()
+    }];
+    pauses::exclude(&mut segments, &pauses::find(&frames, 10.0));
+    assert_eq!(segments[0].words, Some(vec![word(10.0, 11.2), word(12.0, 12.5), word(12.5, 13.0)]));
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::attempt::Attempt;
 use super::hallucinations::{self, Surroundings};
+use super::pauses;
 use super::plan::Plan;
 use super::reader::{Passage, spool_error};
 use super::rules::FinishSegments;
@@ -209,6 +210,9 @@ impl Walk {
 
         if options.correct_times {
             segments.retain(|segment| !segment.text.trim().is_empty());
+            if let Some(activity) = self.passage.activity.as_ref().filter(|_| options.word_timestamps) {
+                pauses::exclude(&mut segments, &pauses::find(activity, self.passage.offset));
+            }
             segments::confine(
                 &mut segments,
                 self.last_end.max(self.passage.time(window.start))..self.passage.time(window.end),

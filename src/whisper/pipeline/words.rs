@@ -16,7 +16,7 @@ const UNSPACED: [&str; 6] = ["zh", "ja", "th", "lo", "my", "yue"];
 const SENTENCE_ENDS: &str = ".。!！?？";
 const LONGEST_TYPICAL_WORD: f64 = 0.7;
 /// The alignment heads move on to a word a little before it is spoken.
-const EARLY_BIAS: f64 = 0.06;
+const EARLY_BIAS: f64 = 0.03;
 
 /// The window that words are sought in.
 pub(super) struct Window {
