@@ -9,6 +9,9 @@ use super::{Element, Isa, Kernel, LANES, Matrix, Operand, Rows, RowsMut, Vector,
 /// The rows of a full tile. Callers that split rows should do so in multiples of this.
 pub(crate) const TILE_ROWS: usize = 6;
 
+/// Tiles no deeper than this, such as attention scores, are over before a prefetch could help.
+const SHALLOW: usize = 128;
+
 /// What becomes of a product, once its bias is added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Finish {
@@ -164,9 +167,11 @@ impl<T: Tiles> Multiply<'_, '_, T> {
         let (scales, biases) = (&self.matrix.scales[panel..][..P], &self.matrix.biases[panel..][..P]);
         let mut targets = self.output.tile::<R, P>(row, panel);
         // A store that misses the cache would hold up the next tile's. A line can straddle two.
-        for line in targets.iter().flat_map(|lines| lines.iter()) {
-            V::prefetch(&line[0]);
-            V::prefetch(&line[LANES - 1]);
+        if self.matrix.depth > SHALLOW {
+            for line in targets.iter().flat_map(|lines| lines.iter()) {
+                V::prefetch(&line[0]);
+                V::prefetch(&line[LANES - 1]);
+            }
         }
         let sums = self.tiles.tile::<V, R, P>(row, panel);
         for (sums, targets) in sums.iter().zip(&mut targets) {

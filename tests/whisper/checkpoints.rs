@@ -16,6 +16,8 @@ fn transcribe(folder: &Path) -> Result<Transcript, Error> {
     let mut options = Options::exact();
     (options.temperature_increment_on_fallback, options.word_timestamps) = (None, true);
     (options.initial_prompt, options.fold_padding, options.timestamps) = (Some("Hi".into()), true, false);
+    // Towards text, the suppressed ids included.
+    options.logit_bias = (0..256).map(|id| (id, if id < 8 { 9.0 } else { 3.0 })).collect();
     let samples: Vec<f32> = (0..SECOND).map(|index| (index as f32 * 0.1).sin()).collect();
     load(folder, Precision::Auto)?.transcribe(audio(&samples), &options)
 }
@@ -107,11 +109,7 @@ fn damaged_files_are_named() {
     let cases: [(&str, fn(Vec<u8>) -> Vec<u8>, &str); 5] = [
         ("model.safetensors", |bytes| bytes[..bytes.len() - 1].into(), "cut short, at"),
         ("model.safetensors", |bytes| bytes[..100].into(), "inside its header"),
-        (
-            "model.safetensors",
-            |_| b"version https://git-lfs.github.com/spec/v1".into(),
-            "not a safetensors file",
-        ),
+        ("model.safetensors", |_| b"<html>Please sign in</html>".into(), "not a safetensors file"),
         ("tokenizer.json", |bytes| bytes[..500].into(), "EOF"),
         (
             "tokenizer.json",

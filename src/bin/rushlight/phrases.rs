@@ -13,21 +13,32 @@ const MAX_FILE_BYTES: u64 = 8 << 20;
 
 /// `PHRASE`, or `PHRASE=STRENGTH`. A tab, as a spreadsheet puts between columns, does for the sign.
 pub fn boost(text: &str) -> Result<Boost, String> {
-    let Some((phrase, strength)) = text.rsplit_once(['=', '\t']) else { return ban(text).map(Boost::new) };
-    let strength = strength.trim();
+    let Some((phrase, strength)) = unquote(text).rsplit_once(['=', '\t']) else {
+        return ban(text).map(Boost::new);
+    };
+    let strength = unquote(strength);
     let strength = strength.parse().map_err(|_| {
         format!("{strength:?} is not a strength; write a number, as in {}=4.5", phrase.trim())
     })?;
     Ok(Boost::with_strength(ban(phrase)?, strength))
 }
 
-/// A phrase alone, without the quotes that a spreadsheet may have put round it.
 pub fn ban(text: &str) -> Result<String, String> {
-    let text = text.trim();
-    if text.contains(['\t', '\0']) {
-        return Err(format!("{text:?} has a tab or a null in it; give one phrase to a line, saved as UTF-8"));
+    match unquote(text) {
+        text if text.contains(['\t', '\0']) => {
+            Err(format!("{text:?} has a tab or a null in it; give one phrase to a line, saved as UTF-8"))
+        }
+        text => Ok(text.to_owned()),
     }
-    Ok(text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text).to_owned())
+}
+
+/// Without the quotes that a spreadsheet may have put round it.
+fn unquote(text: &str) -> &str {
+    let text = text.trim();
+    text.strip_prefix('"')
+        .and_then(|text| text.strip_suffix('"'))
+        .filter(|inner| !inner.contains('\t'))
+        .unwrap_or(text)
 }
 
 fn read(path: &Path) -> Result<String, String> {

@@ -37,6 +37,8 @@ pub(super) struct Cutter {
     start: usize,
     samples: Vec<f32>,
     frames: Vec<Frame>,
+    /// The last stretch was cut off by the window, so the next one starts right there unless a gap comes.
+    was_cut: bool,
 }
 
 impl Cutter {
@@ -64,10 +66,13 @@ impl Cutter {
 
     fn next_stretch(&mut self, is_last: bool) -> Option<Stretch> {
         let first_speech = self.frames.iter().position(|frame| frame.is_speech);
-        self.discard(first_speech.unwrap_or(self.frames.len()).saturating_sub(LEAD));
+        let silence = first_speech.unwrap_or(self.frames.len());
+        self.was_cut &= silence < GAP;
+        self.discard(if self.was_cut { 0 } else { silence.saturating_sub(LEAD) });
         first_speech?;
         self.discard(self.frames.iter().take_while(|frame| frame.power == 0.0).count());
-        let length = self.find_end(is_last)?;
+        let length;
+        (length, self.was_cut) = self.find_end(is_last)?;
 
         let (frames, mut samples) =
             (self.frames[..length].to_vec(), self.samples[..self.samples.len().min(length * FRAME)].to_vec());
@@ -86,18 +91,19 @@ impl Cutter {
         self.start += self.samples.drain(..self.samples.len().min(frames * FRAME)).len();
     }
 
-    /// The length of the stretch that starts the buffer, or `None` if that depends on audio still to come.
-    fn find_end(&self, is_last: bool) -> Option<usize> {
+    /// The length of the stretch that starts the buffer, and whether speech may go on right after it.
+    /// `None` if that depends on audio still to come.
+    fn find_end(&self, is_last: bool) -> Option<(usize, bool)> {
         let (window, mut speech_end) = (&self.frames[..self.frames.len().min(WINDOW)], 0);
         for (index, frame) in window.iter().enumerate() {
             if frame.is_speech {
                 speech_end = index + 1;
             } else if index >= speech_end + GAP {
-                return Some(speech_end + TAIL);
+                return Some((speech_end + TAIL, false));
             }
         }
         if self.frames.len() <= WINDOW {
-            return is_last.then(|| window.len().min(speech_end + TAIL));
+            return is_last.then(|| (window.len().min(speech_end + TAIL), false));
         }
         let cost = |cut: usize| {
             // A second more in the window is worth a pause that is a little less clear.
@@ -106,7 +112,7 @@ impl Cutter {
         (EARLIEST_CUT..WINDOW - PAUSE / 2)
             .map(|cut| (cost(cut), cut))
             .min_by(|a, b| a.0.total_cmp(&b.0))
-            .map(|best| best.1)
+            .map(|best| (best.1, true))
     }
 }
 
