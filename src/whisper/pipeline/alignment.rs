@@ -20,8 +20,11 @@ pub(super) struct Placement {
 /// Places the tokens that `rows` of `attention` predict. It is `[heads, tokens, positions]`.
 pub(super) fn place(attention: &Tensor, rows: Range<usize>) -> Result<Vec<Placement>, Error> {
     let (heads, tokens, positions) = attention.dims3()?;
-    let mean = attention.narrow(1, rows.start, rows.len())?.mean(0)?;
-    let moments = attention_moments(&mean.t()?, 1, positions)?;
+    // Every token also attends thinly to the whole window and heavily to a few fixed places. That would put each
+    // centre near the middle, so only what a token adds to the others' mean counts, squared.
+    let mean = attention.mean(0)?;
+    let own = mean.narrow(0, rows.start, rows.len())?.broadcast_sub(&mean.mean_keepdim(0)?)?.relu()?;
+    let moments = attention_moments(&(own * positions as f64)?.sqr()?.t()?, 1, positions)?;
     let along_time = |pairs: &Tensor| pairs.narrow(1, 1, 1)?.flatten_all()?.to_vec1::<f32>();
     let (centers, variances) = (along_time(&moments.centroid)?, along_time(&moments.variance)?);
 
