@@ -4,14 +4,14 @@ mod custom;
 mod error;
 mod hyper_connections;
 #[cfg(any(feature = "cuda", test))]
-mod launch;
+pub(crate) mod launch;
 pub(crate) mod layers;
 mod moments;
 mod operand;
 mod reader;
 mod sampling;
 #[cfg(test)]
-mod testing;
+pub(crate) mod testing;
 
 pub use error::OpError;
 pub use hyper_connections::{

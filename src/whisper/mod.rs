@@ -1,6 +1,8 @@
 //! Whisper: its checkpoint, its model, and the pipeline from samples to segments.
 
 mod checkpoint;
+#[cfg(test)]
+mod dense_tests;
 mod events;
 mod load;
 mod mel;

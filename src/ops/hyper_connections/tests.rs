@@ -108,8 +108,9 @@ fn same(name: &str, actual: &Tensor, expected: &Tensor) -> Result<()> {
 }
 
 fn matches_deepseek_v4(device: &Device) -> Result<()> {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/hyper-connections.safetensors");
-    let reference = candle_core::safetensors::load(path, device)?;
+    // Embedded, since the GPU tests run away from the sources.
+    let fixture = include_bytes!("../../../tests/fixtures/hyper-connections.safetensors");
+    let reference = candle_core::safetensors::load_buffer(fixture, device)?;
     for case in ["typical", "one_iteration", "two_streams", "eight_streams", "peaked"] {
         let get = |name: &str| &reference[&format!("{case}.{name}")];
         let check = |name: &str, actual: &Tensor| same(&format!("{case}.{name}"), actual, get(name));

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use candle_core::{CpuStorage, D, InplaceOp2, Layout, Result, Tensor};
+use candle_core::{CpuStorage, InplaceOp2, Layout, Result, Tensor};
 use rayon::prelude::*;
 
 use super::{Backend, views};
@@ -25,15 +25,7 @@ pub(crate) fn self_attention(
             &PackedSelfAttention { packer: Packer::new(isa, weights, heads), key_bias },
         );
     }
-    let (rows, width) = output.dims2()?;
-    let part = |index: usize| {
-        projected.narrow(1, index * width, width)?.reshape((rows, heads, ()))?.transpose(0, 1)?.contiguous()
-    };
-    let queries = (part(0)? / ((width / heads) as f64).sqrt())?;
-    let scores =
-        queries.matmul(&part(1)?.t()?)?.broadcast_add(&backend.upload(key_bias.to_vec(), &[rows])?)?;
-    let mixed = candle_nn::ops::softmax_last_dim(&scores)?.matmul(&part(2)?)?;
-    output.slice_set(&mixed.transpose(0, 1)?.flatten_from(D::Minus2)?.contiguous()?, 0, 0)
+    super::dense::self_attention(backend, output, projected, heads, key_bias)
 }
 
 fn with_buffer<T>(work: impl FnOnce(&mut HeadBuffer) -> T) -> T {

@@ -4,10 +4,15 @@
 
 use std::ops::Range;
 
-use candle_core::{CpuStorage, DType, Device, InplaceOp2, InplaceOp3, Layout, Result, Tensor, bail};
+use candle_core::{CpuStorage, DType, Device, Layout, Result, Storage, Tensor, bail};
 use rayon::prelude::*;
 
+#[cfg(any(feature = "cuda", test))]
+use super::cuda;
 use super::{Backend, views};
+use crate::ops::custom::{self, Op};
+#[cfg(any(feature = "cuda", test))]
+use crate::ops::launch::{Address, Gpu};
 use crate::simd::{Element, Exponentiate, Isa, Kernel, LANES, Rows, RowsMut, Vector, at_least};
 
 const FIRST_CAPACITY: usize = 512;
@@ -15,28 +20,45 @@ const FIRST_CAPACITY: usize = 512;
 /// The cells that a step's rows go to. It is made once and serves every layer.
 pub(crate) struct Writes {
     cells: Vec<u32>,
+    #[cfg(any(feature = "cuda", test))]
+    pub(super) resident: Tensor,
 }
 
 impl Writes {
     pub(crate) fn new(cells: Vec<u32>, _device: &Device) -> Result<Self> {
-        Ok(Self { cells })
+        Ok(Self {
+            #[cfg(any(feature = "cuda", test))]
+            resident: Tensor::new(&cells[..], _device)?,
+            cells,
+        })
     }
 }
 
 /// The cells that each of a step's queries attends to. It is made once and serves every layer.
 pub(crate) struct Reads {
     /// For each query, a span of `list`, or of the cells themselves if there is no list.
-    spans: Vec<Range<usize>>,
+    pub(super) spans: Vec<Range<usize>>,
     list: Option<Vec<u32>>,
+    #[cfg(any(feature = "cuda", test))]
+    pub(super) resident: cuda::cells::ResidentReads,
 }
 
 impl Reads {
-    pub(crate) fn listed(spans: Vec<Range<usize>>, list: Vec<u32>, _device: &Device) -> Result<Self> {
-        Ok(Self { spans, list: Some(list) })
+    pub(crate) fn listed(spans: Vec<Range<usize>>, list: Vec<u32>, device: &Device) -> Result<Self> {
+        Self::new(spans, Some(list), device)
     }
 
-    pub(super) fn consecutive(spans: impl Iterator<Item = Range<usize>>, _device: &Device) -> Result<Self> {
-        Ok(Self { spans: spans.collect(), list: None })
+    pub(super) fn consecutive(spans: impl Iterator<Item = Range<usize>>, device: &Device) -> Result<Self> {
+        Self::new(spans.collect(), None, device)
+    }
+
+    fn new(spans: Vec<Range<usize>>, list: Option<Vec<u32>>, _device: &Device) -> Result<Self> {
+        Ok(Self {
+            #[cfg(any(feature = "cuda", test))]
+            resident: cuda::cells::ResidentReads::new(&spans, list.as_deref(), _device)?,
+            spans,
+            list,
+        })
     }
 
     #[inline(always)]
@@ -48,10 +70,10 @@ impl Reads {
 /// One layer's cache. It grows to hold the highest cell written.
 pub(crate) struct CellCache {
     /// `[cells, 2 × width]`: a key and a value side by side.
-    pairs: Tensor,
+    pub(super) pairs: Tensor,
     /// `[cells]`, `f32`: added to each cell's score.
-    key_bias: Tensor,
-    heads: usize,
+    pub(super) key_bias: Tensor,
+    pub(super) heads: usize,
 }
 
 impl CellCache {
@@ -68,7 +90,7 @@ impl CellCache {
             self.pairs = self.pairs.pad_with_zeros(0, 0, more)?;
             self.key_bias = self.key_bias.pad_with_zeros(0, 0, more)?;
         }
-        self.pairs.inplace_op2(pairs, writes)
+        custom::apply_into(&Writing { writes, pairs, cache: &self.pairs }, pairs, &self.pairs)
     }
 
     pub(super) fn set_key_bias(&self, first: usize, bias: &[f32]) -> Result<()> {
@@ -80,27 +102,39 @@ impl CellCache {
     }
 
     pub(crate) fn attend(&self, output: &Tensor, queries: &Tensor, reads: &Reads) -> Result<()> {
-        output.inplace_op3(
-            queries,
-            &self.pairs,
-            &CellAttention { reads, key_bias: &self.key_bias, heads: self.heads },
-        )
+        custom::apply_into(&CellAttention { cache: self, reads, queries, output }, queries, output)
     }
 }
 
-impl InplaceOp2 for Writes {
+#[cfg_attr(not(any(feature = "cuda", test)), expect(dead_code, reason = "only a launch needs the tensors"))]
+pub(super) struct Writing<'a> {
+    pub(super) writes: &'a Writes,
+    pub(super) pairs: &'a Tensor,
+    pub(super) cache: &'a Tensor,
+}
+
+impl Op for Writing<'_> {
     fn name(&self) -> &'static str {
         "write-cells"
     }
 
-    fn cpu_fwd(&self, cache: &mut CpuStorage, _: &Layout, pairs: &CpuStorage, layout: &Layout) -> Result<()> {
-        let (pairs, cells) = (views::rows(pairs, layout)?, &self.cells);
+    fn cpu_fwd(
+        &self,
+        (pairs, layout): (&CpuStorage, &Layout),
+        (cache, _): (&mut CpuStorage, &Layout),
+    ) -> Result<()> {
+        let (pairs, cells) = (views::rows(pairs, layout)?, &self.writes.cells);
         match cache {
             CpuStorage::F32(cache) => Isa::selected().run(WriteCells { cache, pairs, cells }),
             CpuStorage::F16(cache) => Isa::selected().run(WriteCells { cache, pairs, cells }),
             _ => bail!("a CPU cache is f32 or f16"),
         }
         Ok(())
+    }
+
+    #[cfg(any(feature = "cuda", test))]
+    fn cuda_fwd(&self, gpu: &impl Gpu, pairs: Address, cache: Address) -> Result<()> {
+        cuda::cells::write(gpu, self, [pairs, cache])
     }
 }
 
@@ -124,31 +158,29 @@ impl<T: Element> Kernel for WriteCells<'_, T> {
     }
 }
 
-struct CellAttention<'a> {
-    reads: &'a Reads,
-    key_bias: &'a Tensor,
-    heads: usize,
+pub(super) struct CellAttention<'a> {
+    pub(super) cache: &'a CellCache,
+    pub(super) reads: &'a Reads,
+    pub(super) queries: &'a Tensor,
+    pub(super) output: &'a Tensor,
 }
 
-impl InplaceOp3 for CellAttention<'_> {
+impl Op for CellAttention<'_> {
     fn name(&self) -> &'static str {
         "cell-attention"
     }
 
     fn cpu_fwd(
         &self,
-        output: &mut CpuStorage,
-        output_layout: &Layout,
-        queries: &CpuStorage,
-        layout: &Layout,
-        cache: &CpuStorage,
-        _: &Layout,
+        (queries, _): (&CpuStorage, &Layout),
+        (output, _): (&mut CpuStorage, &Layout),
     ) -> Result<()> {
-        let queries = views::rows(queries, layout)?;
-        let output = views::rows_mut(output, output_layout, self.reads.spans.len(), queries.width())?;
-        let (key_bias, _) = self.key_bias.storage_and_layout();
-        let candle_core::Storage::Cpu(key_bias) = &*key_bias else {
-            bail!("the key bias is on another device")
+        let queries = views::rows(queries, self.queries.layout())?;
+        let output = views::rows_mut(output, self.output.layout(), self.reads.spans.len(), queries.width())?;
+        let [cache, key_bias] =
+            [&self.cache.pairs, &self.cache.key_bias].map(|part| part.storage_and_layout().0);
+        let (Storage::Cpu(cache), Storage::Cpu(key_bias)) = (&*cache, &*key_bias) else {
+            bail!("the cache is on another device")
         };
         match cache {
             CpuStorage::F32(cache) => self.attend(output, queries, cache, key_bias.as_slice()?),
@@ -157,11 +189,16 @@ impl InplaceOp3 for CellAttention<'_> {
         }
         Ok(())
     }
+
+    #[cfg(any(feature = "cuda", test))]
+    fn cuda_fwd(&self, gpu: &impl Gpu, queries: Address, output: Address) -> Result<()> {
+        cuda::cells::attend(gpu, self, [queries, output])
+    }
 }
 
 impl CellAttention<'_> {
     fn attend<T: Element>(&self, mut output: RowsMut, queries: Rows, cache: &[T], key_bias: &[f32]) {
-        let (reads, heads) = (self.reads, self.heads);
+        let (reads, heads) = (self.reads, self.cache.heads);
         let rows: Vec<_> = reads.spans.iter().map(|span| (span.clone(), output.take_rows(1))).collect();
         rows.into_par_iter().enumerate().for_each_init(Vec::new, |scores, (index, (span, mut output))| {
             let (query, output) = (queries.row(index), output.row(0));

@@ -114,13 +114,7 @@ impl Linear {
             }
             Self::Dense { weight, bias } => {
                 let input = norm.map_or_else(|| input.contiguous(), |norm| norm.apply(input))?;
-                let sum = input.matmul(&weight.t()?)?.broadcast_add(bias)?;
-                let result = match finish {
-                    Finish::Store => sum,
-                    Finish::Gelu => sum.gelu_erf()?,
-                    Finish::Add => (sum + output)?,
-                };
-                output.slice_set(&result, 0, 0)
+                super::dense::finish_product(output, &input.matmul(&weight.t()?)?, bias, finish)
             }
         }
     }

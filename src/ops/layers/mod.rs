@@ -5,6 +5,9 @@
 mod attention;
 mod backend;
 mod cells;
+#[cfg(any(feature = "cuda", test))]
+mod cuda;
+mod dense;
 mod linear;
 mod memory;
 #[cfg(test)]

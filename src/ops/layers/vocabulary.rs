@@ -88,6 +88,10 @@ impl Vocabulary {
                 }
                 Tensor::from_vec(values, (ids.len(), table.width), &Device::Cpu)
             }
+            // On a GPU, candle would trip an assertion that leaves the device unusable.
+            Self::Dense(_) if ids.iter().any(|&id| id as usize >= self.padded_size()) => {
+                bail!("a token has no embedding")
+            }
             Self::Dense(table) => table.index_select(&Tensor::new(ids, table.device())?, 0),
         }
     }

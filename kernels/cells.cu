@@ -1,0 +1,145 @@
+// Writes keys and values into a cache's cells, and attends to them where they lie.
+// Launched by src/ops/layers/cuda/cells.rs.
+#include "pieces.cuh"
+
+constexpr uint32_t THREADS = 128;
+// The cells whose keys and values a thread has in flight at once.
+constexpr uint32_t DEPTH = 4;
+
+struct WriteParams {
+    Strided cache, pairs;
+    const uint32_t *cells;
+    uint32_t rows, width;
+};
+static_assert(sizeof(WriteParams) == 48);
+
+template <typename T> DEVICE void write_cells(const WriteParams &p) {
+    const Place place = Place::in_rows_of(p.width);
+    if (place.row >= p.rows) return;
+    float values[PIECE];
+    load_piece(p.pairs.at<T>(place.row, place.column), values);
+    store_piece(p.cache.at<T>(p.cells[place.row], place.column), values);
+}
+
+struct Params {
+    Strided output, queries, cache;
+    const float *key_bias;
+    // Each query's start and end, and then the list that they index, if there is one.
+    const uint32_t *reads;
+    float *shares;  // [rows, heads, splits, head_width + 2]
+    uint32_t rows, heads, head_width, splits, listed;
+    float scale;
+};
+static_assert(sizeof(Params) == 96);
+
+// A share is the attention to some of a query's cells: a head's sum of values weighted by exp(score - top),
+// then that top score, then the sum of the weights. This is one column of several shares together.
+struct Merged {
+    float sum, top, weight;
+
+    static DEVICE Merged of(const float *shares, uint32_t count, uint32_t head_width, uint32_t column) {
+        const uint32_t length = head_width + 2;
+        Merged all = {0, LOWEST, 0};
+        for (uint32_t i = 0; i < count; i++) all.top = fmaxf(all.top, shares[i * length + head_width]);
+        for (uint32_t i = 0; i < count; i++) {
+            const float *share = shares + i * length;
+            const float factor = __expf(share[head_width] - all.top);
+            all.sum += factor * share[column];
+            all.weight += factor * share[head_width + 1];
+        }
+        return all;
+    }
+
+    template <typename T> DEVICE void write(const Params &p, uint32_t column) const {
+        *p.output.at<T>(blockIdx.x, blockIdx.y * p.head_width + column) = narrow<T>(sum / weight);
+    }
+};
+
+DEVICE float *share_of_split(const Params &p, uint32_t split) {
+    return p.shares + ((uint64_t(blockIdx.x) * p.heads + blockIdx.y) * p.splits + split) * (p.head_width + 2);
+}
+
+// One block for each query, head and split. Queries count fastest, so beams meet their audio in the L2 cache.
+// Each group of LANES lanes takes cells in turn, a piece of the head to a lane, and keeps a running softmax.
+template <typename T, uint32_t LANES> DEVICE void attend(const Params &p, float *shares) {
+    constexpr uint32_t GROUPS = THREADS / LANES;
+    const uint32_t group = threadIdx.x / LANES, piece = threadIdx.x % LANES * PIECE;
+    // Lanes past the head's end read its first piece against a query of zeros, which keeps the loop unbranched.
+    const bool inside = piece < p.head_width;
+    const uint32_t column = blockIdx.y * p.head_width + (inside ? piece : 0), width = p.heads * p.head_width;
+    const uint32_t first = p.reads[2 * blockIdx.x], last = p.reads[2 * blockIdx.x + 1];
+    const uint32_t split_length = (last - first + p.splits - 1) / p.splits;
+    const uint32_t start = first + blockIdx.z * split_length, end = min(start + split_length, last);
+    const uint32_t *list = p.reads + 2 * p.rows;
+
+    float query[PIECE], sums[PIECE] = {}, top = LOWEST, weight = 0;
+    load_piece(p.queries.at<T>(blockIdx.x, column), query);
+#pragma unroll
+    for (float &value : query) value = inside ? value * p.scale : 0;
+
+    for (uint32_t base = start; base < end; base += DEPTH * GROUPS) {
+        float keys[DEPTH][PIECE], values[DEPTH][PIECE], scores[DEPTH], new_top = top;
+#pragma unroll
+        for (uint32_t i = 0; i < DEPTH; i++) {
+            const uint32_t wanted = base + i * GROUPS + group, index = min(wanted, end - 1);
+            const uint32_t cell = p.listed ? list[index] : index;
+            load_piece(p.cache.at<T>(cell, column), keys[i]);
+            load_piece(p.cache.at<T>(cell, width + column), values[i]);
+            scores[i] = load(p.key_bias + cell) - (wanted < end ? 0 : INFINITY);
+        }
+#pragma unroll
+        for (uint32_t i = 0; i < DEPTH; i++) {
+            float product = 0;
+#pragma unroll
+            for (uint32_t j = 0; j < PIECE; j++) product += query[j] * keys[i][j];
+            scores[i] += warp_reduce<LANES>(product, Sum());
+            new_top = fmaxf(new_top, scores[i]);
+        }
+        const float kept = __expf(top - new_top);
+        top = new_top;
+        weight *= kept;
+#pragma unroll
+        for (float &sum : sums) sum *= kept;
+#pragma unroll
+        for (uint32_t i = 0; i < DEPTH; i++) {
+            const float factor = __expf(scores[i] - top);
+            weight += factor;
+#pragma unroll
+            for (uint32_t j = 0; j < PIECE; j++) sums[j] += factor * values[i][j];
+        }
+    }
+
+    float *own = shares + group * (p.head_width + 2);
+#pragma unroll
+    for (uint32_t j = 0; j < PIECE; j++) {
+        if (inside) own[piece + j] = sums[j];
+    }
+    if (piece == 0) own[p.head_width] = top, own[p.head_width + 1] = weight;
+    __syncthreads();
+    for (uint32_t index = threadIdx.x; index < p.head_width; index += THREADS) {
+        const Merged merged = Merged::of(shares, GROUPS, p.head_width, index);
+        if (p.splits == 1) {
+            merged.write<T>(p, index);
+            continue;
+        }
+        float *share = share_of_split(p, blockIdx.z);
+        share[index] = merged.sum;
+        if (index == 0) share[p.head_width] = merged.top, share[p.head_width + 1] = merged.weight;
+    }
+}
+
+template <typename T> DEVICE void attend(const Params &p) {
+    __shared__ float shares[THREADS * PIECE + 2 * THREADS / 8];
+    if (p.head_width <= 8 * PIECE) return attend<T, 8>(p, shares);
+    p.head_width <= 16 * PIECE ? attend<T, 16>(p, shares) : attend<T, 32>(p, shares);
+}
+
+// One block for each query and head, and a thread for each of the head's columns.
+template <typename T> DEVICE void merge(const Params &p) {
+    if (threadIdx.x >= p.head_width) return;
+    Merged::of(share_of_split(p, 0), p.splits, p.head_width, threadIdx.x).write<T>(p, threadIdx.x);
+}
+
+FLOAT_KERNELS(cells_write, WriteParams, 256, write_cells)
+FLOAT_KERNELS(cells_attend, Params, THREADS, attend)
+FLOAT_KERNELS(cells_merge, Params, 256, merge)
