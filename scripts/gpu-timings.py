@@ -1,0 +1,175 @@
+#!/usr/bin/env python3
+"""Runs the `gpu` benchmark, times each of its cases in PyTorch, and prints both as a table."""
+
+import argparse
+import functools
+import json
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+
+ROUND_SECONDS = 0.05
+ROUNDS = 5
+RATE = 16_000
+SINKHORN_ITERATIONS = 20
+EPSILON = 1e-6
+
+Work = Callable[[], object]
+
+
+def synchronize() -> None:
+    if torch.get_default_device().type == "cuda":
+        torch.cuda.synchronize()
+
+
+def seconds_per_call(work: Work) -> float:
+    """The same method as the benchmark's."""
+    work()
+    best = float("inf")
+    for _ in range(ROUNDS):
+        synchronize()
+        start, calls = time.perf_counter(), 0
+        while time.perf_counter() - start < ROUND_SECONDS:
+            work()
+            calls += 1
+        synchronize()
+        best = min(best, (time.perf_counter() - start) / calls)
+    return best
+
+
+def sampling(batch: int, vocab: int, k: int, p: float, suppressed: int) -> Work:
+    logits = (2 * torch.randn(batch, vocab)).half()
+    bias = torch.zeros(vocab)
+    bias[: 500 * suppressed : 500] = -torch.inf
+
+    def work() -> object:
+        scores = logits + bias
+        if k == 1:
+            return scores.argmax(-1).tolist()
+        best, ids = scores.topk(k) if k else scores.sort(descending=True)
+        weights = best.softmax(-1)
+        weights = weights.masked_fill(weights.cumsum(-1) - weights >= p, 0)
+        return ids.gather(1, weights.multinomial(1)).tolist()
+
+    return work
+
+
+def moments(maps: int, side: int, tokens: int) -> Work:
+    attn = torch.rand(maps, side * side, tokens).half()
+    places = torch.arange(side * side)
+    grid = torch.stack([places // side, places % side]).float()
+    powers = torch.cat([torch.ones(1, side * side), grid, grid**2])
+
+    def work() -> object:
+        sums = powers @ attn.float()
+        means = sums[:, 1:] / sums[:, :1]
+        return sums[:, 0], means[:, :2], (means[:, 2:] - means[:, :2] ** 2).clamp_min(0)
+
+    return work
+
+
+def collapse(tokens: int, streams: int, width: int, rows: int) -> Callable[[], tuple[Tensor, Tensor]]:
+    """What the pre-mix and the head share: the collapsed state, and the logits of all `rows` gates."""
+    state = torch.randn(tokens, streams, width).half()
+    weight, base, scale = 0.01 * torch.randn(rows, streams * width), torch.randn(rows), torch.randn(rows)
+
+    def work() -> tuple[Tensor, Tensor]:
+        wide = state.float()
+        flat = wide.flatten(1)
+        logits = flat @ weight.T * (flat.square().mean(1, keepdim=True) + EPSILON).rsqrt() * scale + base
+        pre = logits[:, None, :streams].sigmoid() + EPSILON
+        return (pre @ wide).half(), logits
+
+    return work
+
+
+def hc_head(tokens: int, streams: int, width: int) -> Work:
+    return collapse(tokens, streams, width, streams)
+
+
+def hc_pre_mix(tokens: int, streams: int, width: int) -> Work:
+    collapsed = collapse(tokens, streams, width, (2 + streams) * streams)
+
+    def work() -> object:
+        mixed, logits = collapsed()
+        comb = logits[:, 2 * streams :].unflatten(1, (streams, streams)).softmax(-1) + EPSILON
+        for axis in [-2] + [-1, -2] * (SINKHORN_ITERATIONS - 1):
+            comb = comb / (comb.sum(axis, keepdim=True) + EPSILON)
+        return mixed, 2 * logits[:, streams : 2 * streams].sigmoid(), comb
+
+    return work
+
+
+def hc_post_mix(tokens: int, streams: int, width: int) -> Work:
+    state, sublayer = torch.randn(tokens, streams, width).half(), torch.randn(tokens, 1, width).half()
+    post, comb = torch.rand(tokens, streams, 1), torch.rand(tokens, streams, streams)
+    return lambda: (comb.mT @ state.float() + post * sublayer).half()
+
+
+@functools.cache
+def load_whisper(folder: str) -> Any:
+    model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(folder)
+    return model.half().to(torch.get_default_device())
+
+
+def whisper(folder: str, recordings: int, length: int, tokens: int) -> Work:
+    """A bare greedy loop, which spares transformers the overhead of `generate`."""
+    model, device = load_whisper(folder), torch.get_default_device()
+    extractor = transformers.WhisperFeatureExtractor(feature_size=model.config.num_mel_bins)
+    tones = [(0.1 * (0.1 * torch.arange(length * RATE)).sin()).cpu().numpy()] * recordings
+
+    def work() -> object:
+        mel = extractor(tones, sampling_rate=RATE, return_tensors="pt", device=str(device)).input_features
+        encoded = model.model.encoder(mel.to(device).half())
+        ids, cache = torch.zeros(recordings, 4, dtype=torch.long), None
+        for _ in range(tokens):
+            step = model(encoder_outputs=encoded, decoder_input_ids=ids, past_key_values=cache, use_cache=True)
+            ids, cache = step.logits[:, -1:].argmax(-1), step.past_key_values
+        return ids.tolist()
+
+    return work
+
+
+def copy_bandwidth() -> float:
+    """Bytes read and written per second, by a copy that no cache holds."""
+    source = torch.zeros(1 << 30, dtype=torch.uint8)
+    target = torch.empty_like(source)
+    return 2 * source.numel() / seconds_per_call(lambda: target.copy_(source))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("benchmark", help="the program built from benches/gpu")
+    parser.add_argument("device", choices=["cuda", "cpu"], help="cpu is a rehearsal at small sizes")
+    arguments = parser.parse_args()
+    torch.set_grad_enabled(False)
+
+    with tempfile.TemporaryDirectory() as folder:
+        lines = subprocess.check_output([arguments.benchmark, arguments.device, folder], text=True).splitlines()
+        torch.set_default_device(arguments.device)
+        peers: dict[str, Callable[..., Work]] = {
+            peer.__name__: peer for peer in (sampling, moments, hc_pre_mix, hc_post_mix, hc_head)
+        }
+        peers["whisper"] = functools.partial(whisper, folder)
+        bandwidth = copy_bandwidth()
+        name = torch.cuda.get_device_name() if arguments.device == "cuda" else "CPU"
+        print(f"{name}, torch {torch.__version__}, transformers {transformers.__version__}")
+        print(f"A large copy moves {bandwidth / 1e9:.0f} GB/s.\n")
+        print("| Op | Case | rushlight, µs | PyTorch, µs | Speedup | Share of bandwidth |")
+        print("|---|---|---|---|---|---|")
+        for result in map(json.loads, lines):
+            ours, theirs = result["seconds"], seconds_per_call(peers[result["op"]](**result["case"]))
+            case = ", ".join(f"{key} {value}" for key, value in result["case"].items())
+            share = f"{result['bytes'] / ours / bandwidth:.1%}" if "bytes" in result else ""
+            times = f"{ours * 1e6:.1f} | {theirs * 1e6:.1f} | {theirs / ours:.2f}"
+            print(f"| {result['op']} | {case} | {times} | {share} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
