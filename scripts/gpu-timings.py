@@ -112,15 +112,9 @@ def hc_post_mix(tokens: int, streams: int, width: int) -> Work:
     return lambda: (comb.mT @ state.float() + post * sublayer).half()
 
 
-@functools.cache
-def load_whisper(folder: str) -> Any:
-    model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(folder)
-    return model.half().to(torch.get_default_device())
-
-
-def whisper(folder: str, recordings: int, length: int, tokens: int) -> Work:
+def whisper(model: Any, recordings: int, length: int, tokens: int) -> Work:
     """A bare greedy loop, which spares transformers the overhead of `generate`."""
-    model, device = load_whisper(folder), torch.get_default_device()
+    device = torch.get_default_device()
     extractor = transformers.WhisperFeatureExtractor(feature_size=model.config.num_mel_bins)
     tones = [(0.1 * (0.1 * torch.arange(length * RATE)).sin()).cpu().numpy()] * recordings
 
@@ -152,11 +146,13 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         lines = subprocess.check_output([arguments.benchmark, arguments.device, folder], text=True).splitlines()
+        # Loading under another default device would need the accelerate package.
+        model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(folder)
         torch.set_default_device(arguments.device)
         peers: dict[str, Callable[..., Work]] = {
             peer.__name__: peer for peer in (sampling, moments, hc_pre_mix, hc_post_mix, hc_head)
         }
-        peers["whisper"] = functools.partial(whisper, folder)
+        peers["whisper"] = functools.partial(whisper, model.half().to(arguments.device))
         bandwidth = copy_bandwidth()
         name = torch.cuda.get_device_name() if arguments.device == "cuda" else "CPU"
         print(f"{name}, torch {torch.__version__}, transformers {transformers.__version__}")

@@ -36,19 +36,24 @@ fn report(op: &str, case: Value, moved: &[&Tensor], seconds: f64) {
 
 fn sampling(device: &Device, [batch, vocab]: [usize; 2], top_k: usize, top_p: f64) -> Result<()> {
     const SUPPRESSED: u32 = 90;
-    const LENGTH: usize = 1 << 16;
+    const LENGTH: usize = 448;
     let logits = Tensor::randn(0f32, 2.0, (batch, vocab), device)?.to_dtype(DType::F16)?;
     let bias = LogitBias::new((0..SUPPRESSED).map(|index| (500 * index, f32::NEG_INFINITY)))?;
     let mut params = SamplingParams::default();
     (params.temperature, params.top_k, params.top_p) = (f32::from(top_k != 1), top_k, top_p as f32);
     let mut sampler = Sampler::new(&SamplerConfig::new(batch, vocab, LENGTH), device)?;
     let mut rows: Vec<Row> = (0..batch).map(Row::new).collect();
-    for row in &mut rows {
-        row.bias = Some(&bias);
-        sampler.start(row.slot, &params)?;
-    }
-    let seconds = seconds_per_call(device, || Ok(sampler.sample(&logits, &rows)?))?;
-    anyhow::ensure!(sampler.progress(0)?.length < LENGTH, "the requests ended, so some calls did nothing");
+    rows.iter_mut().for_each(|row| row.bias = Some(&bias));
+    let mut left = 0;
+    let seconds = seconds_per_call(device, || {
+        // A request that had ended would cost nothing.
+        if left == 0 {
+            (0..batch).try_for_each(|slot| sampler.start(slot, &params))?;
+            left = LENGTH;
+        }
+        left -= 1;
+        Ok(sampler.sample(&logits, &rows)?)
+    })?;
     let case = json!({"batch": batch, "vocab": vocab, "k": top_k, "p": top_p, "suppressed": SUPPRESSED});
     report("sampling", case, &[&logits], seconds);
     Ok(())
