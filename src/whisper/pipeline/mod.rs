@@ -11,12 +11,15 @@ mod cutter;
 mod hallucinations;
 mod language;
 mod ledger;
+mod pauses;
 mod plan;
 mod reader;
 mod rules;
 mod run;
 mod segments;
 mod speech;
+#[cfg(test)]
+mod tests;
 mod walk;
 mod words;
 
