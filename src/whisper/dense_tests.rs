@@ -1,9 +1,6 @@
 //! The dense backend beside the packed one, on a seeded random checkpoint: on the CPU, on the emulated
 //! kernels and on a GPU.
 
-#[path = "../../tests/support/checkpoint.rs"]
-mod checkpoint;
-
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -12,9 +9,9 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use self::checkpoint::Checkpoint;
 use super::model::{Positions, Session, Whisper};
 use super::pipeline::Run;
+use super::tests::checkpoint::Checkpoint;
 use super::{Device, Event, Events, LoadOptions, Options, Precision};
 use crate::decode::{Feed, Model};
 use crate::ops::launch::emulator::{Order, emulated};
@@ -133,7 +130,7 @@ fn stages(model: &Arc<Whisper>) -> Result<Vec<(String, Tensor)>> {
     let start = model.tokens.start;
     let feed = |tag, row, position, tokens| Feed { tag, row, position, tokens };
     let prompts = [[start, 40, 41], [9, start, 42]];
-    let steps: [(&[Feed], &[(usize, usize)]); 3] = [
+    let steps: [(&[Feed], &[_]); 3] = [
         (&[feed(0, 0, 0, &prompts[0]), feed(1, 1, 0, &prompts[1])], &[(1, 2)]),
         (&[feed(1, 2, 3, &[50]), feed(0, 0, 3, &[51]), feed(1, 1, 3, &[52])], &[(1, 2), (2, 1)]),
         (&[feed(1, 1, 4, &[53]), feed(1, 2, 4, &[53])], &[]),

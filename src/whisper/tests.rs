@@ -8,7 +8,7 @@ use crate::Audio;
 use crate::ops::layers::Backend;
 
 #[path = "../../tests/support/checkpoint.rs"]
-mod checkpoint;
+pub(super) mod checkpoint;
 
 fn spectrogram(samples: &[f32], bins: usize, chunk: usize) -> Spectrogram {
     let filters = MelFilters::new(bins);
