@@ -132,9 +132,10 @@ def whisper(model: Any, recordings: int, length: int, tokens: int) -> Work:
 
 def copy_bandwidth() -> float:
     """Bytes read and written per second, by a copy that no cache holds."""
-    source = torch.zeros(1 << 30, dtype=torch.uint8)
+    size = 1 << 30
+    source = torch.zeros(size, dtype=torch.uint8)
     target = torch.empty_like(source)
-    return 2 * source.numel() / seconds_per_call(lambda: target.copy_(source))
+    return 2 * size / seconds_per_call(lambda: target.copy_(source))
 
 
 def main() -> None:
