@@ -106,7 +106,8 @@ fn a_config_that_is_wrong_or_past_the_limits_is_named() {
 
 #[test]
 fn damaged_files_are_named() {
-    let cases: [(&str, fn(Vec<u8>) -> Vec<u8>, &str); 5] = [
+    type Damage = fn(Vec<u8>) -> Vec<u8>;
+    let cases: [(&str, Damage, &str); 5] = [
         ("model.safetensors", |bytes| bytes[..bytes.len() - 1].into(), "cut short, at"),
         ("model.safetensors", |bytes| bytes[..100].into(), "inside its header"),
         ("model.safetensors", |_| b"<html>Please sign in</html>".into(), "not a safetensors file"),

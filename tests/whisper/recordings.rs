@@ -48,6 +48,15 @@ fn forty_seconds_of_silence_only_shift_the_times() {
     }
 }
 
+#[test]
+#[ignore = "needs the recordings in ../shared"]
+fn repetitive_speech_is_not_taken_for_a_loop() {
+    let segments =
+        BASE.transcribe(shared("speech/long/1737-146161.flac"), &Options::default()).unwrap().segments;
+    assert!(segments.iter().any(|segment| segment.compression_ratio > 2.4));
+    assert!(segments.iter().all(|segment| segment.temperature == 0.0));
+}
+
 /// The recordings as one, each after `pause` seconds of silence and at its own volume.
 fn joined(parts: &[(&str, f32)], pause: u32) -> tempfile::NamedTempFile {
     let (file, mut ffmpeg) = (tempfile::NamedTempFile::new().unwrap(), Command::new("ffmpeg"));
@@ -73,7 +82,7 @@ fn joined(parts: &[(&str, f32)], pause: u32) -> tempfile::NamedTempFile {
 #[ignore = "needs ffmpeg and the recordings in ../shared"]
 fn the_language_is_that_of_the_speech_or_of_each_window() {
     let parts =
-        [("nonspeech/rooster_1-27724-A.ogg", 1.0), ("languages/de-0.ogg", 1.0), ("languages/ja-0.wav", 1.0)];
+        [("nonspeech/brahms-strings.ogg", 1.0), ("languages/de-0.ogg", 1.0), ("languages/ja-0.wav", 1.0)];
     let (file, mut options) = (joined(&parts, 35), Options::default());
     assert_eq!(BASE.transcribe(file.path(), &options).unwrap().language, "de");
     (options.language_per_window, options.word_timestamps) = (true, true);

@@ -2,7 +2,7 @@
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use rushlight::{Options, Precision, Transcript};
+use rushlight::{Options, Precision, Transcript, Word};
 
 use crate::checkpoint::Checkpoint;
 use crate::common::*;
@@ -63,4 +63,30 @@ fn a_random_model_cannot_disorder_times_or_stall() {
         segments += transcript.segments.len();
     }
     assert!(segments > 20, "{segments}");
+}
+
+#[test]
+fn attention_lies_on_spoken_words_and_not_on_invented_ones() {
+    let share_astray = |samples: &[f32], mut options: Options| {
+        (options.word_timestamps, options.language) = (true, Some("en".into()));
+        let segments = TINY.transcribe(audio(samples), &options).unwrap().segments;
+        let words: Vec<_> = segments.iter().flat_map(|segment| segment.words.iter().flatten()).collect();
+        assert!(words.len() >= 5, "{segments:?}");
+        let is_astray = |word: &&&Word| {
+            !(word.start - 0.3..word.end + 0.3).contains(&word.attention_center)
+                || word.attention_spread > 0.6
+        };
+        words.iter().filter(is_astray).count() as f64 / words.len() as f64
+    };
+    assert!(share_astray(&samples_of(SAMPLE), Options::default()) < 0.2);
+
+    let mut forced = Options::exact();
+    (forced.no_speech_threshold, forced.temperature_increment_on_fallback, forced.timestamps) =
+        (None, None, false);
+    forced.logit_bias = vec![(50_257, -10.0)];
+    let mut rng = StdRng::seed_from_u64(1);
+    assert!(
+        share_astray(&(0..20 * SECOND).map(|_| rng.random_range(-0.1..0.1)).collect::<Vec<_>>(), forced)
+            > 0.5
+    );
 }

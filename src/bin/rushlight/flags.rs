@@ -79,7 +79,7 @@ pub struct Flags {
     language: Option<Optional<String>>,
     /// Detect only among these, with commas
     #[arg(long, value_name = "LIST", help_heading = "Task")]
-    languages: Option<List<String>>,
+    allowed_languages: Option<List<String>>,
     /// Detect the language in each window, for mixed recordings
     #[arg(long, switch = (), help_heading = "Task")]
     language_per_window: Option<bool>,
@@ -282,7 +282,7 @@ impl Flags {
 
     fn set_task(&self, options: &mut Options) {
         options.language = self.language.clone().and_then(|language| language.0);
-        set(&mut options.allowed_languages, self.languages.clone().map(|list| list.0));
+        set(&mut options.allowed_languages, self.allowed_languages.clone().map(|list| list.0));
         options.language_per_window = is_on(self.language_per_window);
         options.task = self.task.into();
         options.initial_prompt = self.initial_prompt.clone();

@@ -4,10 +4,12 @@ mod blocks;
 mod decoder;
 mod encoder;
 mod folding;
+mod hearing;
 mod session;
 
 pub(super) use folding::Positions;
-pub(super) use session::{Alignment, Hearing, Session};
+pub(super) use hearing::Hearing;
+pub(super) use session::{Alignment, Session};
 
 use self::blocks::Loader;
 use self::decoder::Decoder;

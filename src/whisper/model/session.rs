@@ -7,7 +7,7 @@ use candle_nn::ops::softmax_last_dim;
 
 use super::blocks::Workspace;
 use super::decoder::{Decoder, LayerCache, Pass};
-use super::{Positions, Whisper};
+use super::{Hearing, Positions, Whisper};
 use crate::decode::{Feed, Model};
 use crate::ops::layers::{MemoryCache, MemoryReads, Reads, Writes};
 
@@ -20,14 +20,6 @@ struct Slot {
     /// The self-attention cells that its rows have written.
     cells: Vec<u32>,
     hearing: Hearing,
-}
-
-/// What the model makes of a window before it writes anything.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Hearing {
-    pub(crate) no_speech: f32,
-    /// The likeliest language's share among the languages. `None` for an English-only model.
-    pub(crate) language_confidence: Option<f32>,
 }
 
 /// How a window's text lines up with its audio.
@@ -185,11 +177,7 @@ impl Model for Session {
         if !starts.is_empty() {
             let at_starts = probabilities(&logits.narrow(0, feeds.len(), starts.len())?)?;
             for (&(slot, _), row) in starts.iter().zip(at_starts.to_vec2::<f32>()?) {
-                let languages = || tokens.languages.iter().map(|language| row[language.1 as usize]);
-                let language_confidence =
-                    languages().reduce(f32::max).map(|most| most / languages().sum::<f32>());
-                self.slots[slot].hearing =
-                    Hearing { no_speech: row[tokens.no_speech as usize], language_confidence };
+                self.slots[slot].hearing = Hearing::new(tokens, &row);
             }
         }
         logits.narrow(0, 0, feeds.len())

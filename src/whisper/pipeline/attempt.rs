@@ -5,17 +5,13 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 
+use super::grounding::Grounding;
 use super::plan::Plan;
 use super::rules::LoopGuard;
 use super::speech::Voice;
 use crate::decode::{Completion, Stop};
 use crate::whisper::model::Hearing;
 
-// On music and noise the model's no-speech probability is often well under its threshold, but the model cannot
-// name a language either. On speech it can, even when that probability is high.
-const SOME_NO_SPEECH: f32 = 0.2;
-const UNSURE_LANGUAGE: f32 = 0.7;
-const SURE_LANGUAGE: f32 = 0.9;
 /// The mean log-probability above which text is fluent.
 const FLUENT: f32 = -0.6;
 /// Even slow speech gives more text tokens than this in a second.
@@ -27,6 +23,7 @@ pub(super) struct Attempt {
     pub(super) avg_logprob: f32,
     pub(super) compression_ratio: f32,
     pub(super) hearing: Hearing,
+    pub(super) grounding: Grounding,
     voice: Option<Voice>,
     stop: Stop,
 }
@@ -53,31 +50,46 @@ impl Attempt {
                 LoopGuard { end: plan.model.tokens.end }.length_before_repeats(&tokens).unwrap_or(usize::MAX),
             );
         }
-        Self { tokens, temperature, avg_logprob, compression_ratio, hearing, voice, stop }
+        Self {
+            tokens,
+            temperature,
+            avg_logprob,
+            compression_ratio,
+            hearing,
+            grounding: Grounding::Unknown,
+            voice,
+            stop,
+        }
     }
 
     fn is_unlikely(&self, plan: &Plan) -> bool {
         plan.options.logprob_threshold.is_some_and(|least| self.avg_logprob < least)
     }
 
+    /// Speech can be repetitive too, as in counting or a recipe, so text that was heard is let off.
     pub(super) fn is_repetitive(&self, plan: &Plan) -> bool {
-        self.stop == Stop::GivenUp
-            || plan.options.compression_ratio_threshold.is_some_and(|most| self.compression_ratio > most)
+        let compresses =
+            plan.options.compression_ratio_threshold.is_some_and(|most| self.compression_ratio > most);
+        self.stop == Stop::GivenUp || (compresses && self.grounding != Grounding::Heard)
+    }
+
+    /// Whether its fate hangs on its grounding, which costs a pass through the decoder to find.
+    pub(super) fn needs_grounding(&self, plan: &Plan) -> bool {
+        let is_suspect = (plan.options.stop_loops && self.is_repetitive(plan))
+            || (self.voice.is_some() && self.doubts_speech(plan));
+        is_suspect && self.stop == Stop::Ended
     }
 
     fn hears_no_speech(&self, plan: &Plan) -> bool {
-        let is_overruled = self.voice.is_some() && self.hearing.language_confidence > Some(SURE_LANGUAGE);
+        let is_overruled = self.voice.is_some()
+            && (self.hearing.is_sure_of_language() || self.grounding == Grounding::Heard);
         plan.options.no_speech_threshold.is_some_and(|most| self.hearing.no_speech > most) && !is_overruled
     }
 
     /// Whether the model is unsure that what the detector let through is speech.
     fn doubts_detector(&self, plan: &Plan) -> bool {
-        let is_unsure = self
-            .hearing
-            .language_confidence
-            .map_or(self.avg_logprob < FLUENT, |share| share < UNSURE_LANGUAGE);
         let is_asked = self.voice.is_some() && plan.options.no_speech_threshold.is_some();
-        is_asked && is_unsure && self.hearing.no_speech > SOME_NO_SPEECH
+        is_asked && self.hearing.is_doubtful(self.avg_logprob < FLUENT)
     }
 
     pub(super) fn doubts_speech(&self, plan: &Plan) -> bool {
@@ -86,14 +98,17 @@ impl Attempt {
 
     /// Whether the model doubts the detector, and something else bears it out.
     fn is_noise(&self, plan: &Plan) -> bool {
-        self.voice.filter(|_| self.doubts_detector(plan)).is_some_and(|voice| {
-            let text_tokens = self.tokens.iter().filter(|&&id| id < plan.model.tokens.end).count();
-            let is_sparse = (text_tokens as f64) < SLOWEST_SPEECH * voice.seconds;
-            !voice.is_clear
-                || is_sparse
-                || self.is_repetitive(plan)
-                || (self.hears_no_speech(plan) && self.avg_logprob < FLUENT)
-        })
+        self.voice.filter(|_| self.doubts_detector(plan) && self.grounding != Grounding::Heard).is_some_and(
+            |voice| {
+                let text_tokens = self.tokens.iter().filter(|&&id| id < plan.model.tokens.end).count();
+                let is_sparse = (text_tokens as f64) < SLOWEST_SPEECH * voice.seconds;
+                self.grounding == Grounding::Invented
+                    || !voice.is_clear
+                    || is_sparse
+                    || self.is_repetitive(plan)
+                    || (self.hears_no_speech(plan) && self.avg_logprob < FLUENT)
+            },
+        )
     }
 
     /// Whether its text should be dropped as made up.

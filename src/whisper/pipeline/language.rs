@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 
 use super::plan::Plan;
+use super::speech::Voice;
 use crate::Error;
 use crate::ops::{Row, Sampler};
-use crate::whisper::model::Session;
+use crate::whisper::model::{Hearing, Session};
 
 /// Seconds of clear speech after which a recording's language is settled. Until then each passage adds to the
 /// evidence, so that a cough or a jingle at the start does not decide it.
 const ENOUGH_SECONDS: f32 = 5.0;
+/// What may be music or noise counts for next to nothing, however long it goes on.
+const DOUBTFUL_WEIGHT: f32 = 1e-4;
 
 /// The probability of each of the model's languages in a slot's window. Those not allowed have 0.
 pub(super) fn detect(
@@ -41,10 +44,12 @@ pub(super) struct Evidence {
 }
 
 impl Evidence {
-    /// `seconds` is how much speech the window held, or `None` to settle the matter by this window.
-    pub(super) fn add(&mut self, probabilities: &[f32], seconds: Option<f32>) {
+    /// Adds a window. One that no speech detector has been over settles the matter.
+    pub(super) fn add(&mut self, probabilities: &[f32], hearing: Hearing, voice: Option<Voice>) {
+        let trust = if hearing.is_doubtful(false) { DOUBTFUL_WEIGHT } else { 1.0 - hearing.no_speech };
         let confidence = probabilities.iter().copied().fold(0.0, f32::max);
-        let seconds = seconds.map_or(ENOUGH_SECONDS, |seconds| (seconds * confidence).max(1e-3));
+        let seconds =
+            voice.map_or(ENOUGH_SECONDS, |voice| (voice.seconds as f32 * trust * confidence).max(1e-6));
         self.weighted.resize(probabilities.len(), 0.0);
         self.weighted
             .iter_mut()

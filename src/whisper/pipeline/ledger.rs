@@ -85,9 +85,12 @@ impl Recording {
         is_news.then(|| Event::Progress { input, done, total: self.length.map(|length| length.max(done)) })
     }
 
-    fn into_transcript(self, plan: &Plan) -> Result<Transcript, Error> {
+    fn into_transcript(mut self, plan: &Plan) -> Result<Transcript, Error> {
         if let Some(error) = self.failure {
             return Err(error);
+        }
+        if plan.options.detect_speech && self.segments.is_empty() {
+            self.evidence = Evidence::default();
         }
         let (Summary { duration, warnings }, tokens) = (self.summary.unwrap_or_default(), &plan.model.tokens);
         let language =

@@ -8,6 +8,7 @@
 mod alignment;
 mod attempt;
 mod cutter;
+mod grounding;
 mod hallucinations;
 mod language;
 mod ledger;

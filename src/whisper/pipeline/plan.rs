@@ -116,7 +116,8 @@ impl Plan {
 
 fn detection(model: &Whisper, options: &Options) -> Result<Option<LogitBias>, Error> {
     let languages = &model.tokens.languages;
-    let allowed = options.allowed_languages.iter().map(|name| model.tokens.find_language("languages", name));
+    let allowed =
+        options.allowed_languages.iter().map(|name| model.tokens.find_language("allowed_languages", name));
     let allowed: Vec<Option<usize>> = allowed.collect::<Result<_, _>>()?;
     let others = (0..languages.len()).filter(|&index| !allowed.is_empty() && !allowed.contains(&Some(index)));
     let bias = LogitBias::new(others.map(|index| (languages[index].1, f32::NEG_INFINITY)))?;

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use rayon::ThreadPool;
 
-use super::attempt::Attempt;
 use super::language;
 use super::ledger::Ledger;
 use super::plan::Plan;
@@ -32,7 +31,7 @@ enum Stage {
 }
 
 const STAGE_NAMES: [&str; 5] =
-    ["waiting for audio", "encoder", "language detection", "decoder", "segments and words"];
+    ["waiting for audio", "encoder", "language detection", "decoder", "checks and words"];
 
 #[derive(Default)]
 struct Profile([Duration; STAGE_NAMES.len()]);
@@ -194,11 +193,7 @@ impl Run {
         self.profile.time(Stage::Encoder, || walk.encode(plan, &mut self.session, frames.clone()))?;
         let detect = || language::detect(plan, &mut self.session, &mut self.language_sampler, walk.slot);
         let probabilities = self.profile.time(Stage::Language, detect)?;
-        let speech = walk
-            .passage
-            .voice(frames)
-            .map(|voice| voice.seconds as f32 * (1.0 - self.session.hearing(walk.slot).no_speech));
-        evidence.add(&probabilities, speech);
+        evidence.add(&probabilities, self.session.hearing(walk.slot), walk.passage.voice(frames));
         walk.language = if per_window { language::likeliest(&probabilities) } else { evidence.language() };
         Ok(())
     }
@@ -226,13 +221,8 @@ impl Run {
         let (plan, recording) = (&*self.plan, self.ledger.recording(input));
         match completion {
             Ok(completion) => {
-                let voice = walk.window().and_then(|window| walk.passage.voice(window));
-                let attempt =
-                    Attempt::new(plan, completion, walk.temperature(plan), self.session.hearing(slot), voice);
-                if let (Some(window), Some(kept)) = (walk.window(), walk.judge(plan, attempt)) {
-                    let segments = self
-                        .profile
-                        .time(Stage::Segments, || walk.accept(plan, &mut self.session, window, &kept))?;
+                let settle = || walk.settle(plan, &mut self.session, completion);
+                if let Some(segments) = self.profile.time(Stage::Segments, settle)? {
                     recording.entry(walk.number).segments.extend(segments);
                     if plan.options.language_per_window && !plan.options.detect_speech {
                         self.choose_language(input, &mut walk)?;

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::attempt::Attempt;
+use super::grounding::Grounding;
 use super::hallucinations::{self, Surroundings};
 use super::pauses;
 use super::plan::Plan;
@@ -11,7 +12,7 @@ use super::reader::{Passage, spool_error};
 use super::rules::FinishSegments;
 use super::segments::{self, Split, rounded};
 use super::words::{self, Window};
-use crate::decode::Request;
+use crate::decode::{Completion, Request};
 use crate::ops::LogProbs;
 use crate::whisper::checkpoint::{FRAMES_PER_POSITION, WINDOW_FRAMES};
 use crate::whisper::mel::FRAMES_PER_SECOND;
@@ -103,7 +104,7 @@ impl Walk {
         Ok(())
     }
 
-    pub(super) fn temperature(&self, plan: &Plan) -> f32 {
+    fn temperature(&self, plan: &Plan) -> f32 {
         plan.options.temperature_after(self.trial.failed).unwrap_or_default()
     }
 
@@ -143,14 +144,36 @@ impl Walk {
         }
     }
 
+    fn for_words(&self, window: &Range<usize>) -> Window {
+        let Self { slot, language, last_speech, .. } = *self;
+        Window { slot, language, start: self.passage.time(window.start), frames: window.len(), last_speech }
+    }
+
+    /// Takes in what the decoder made of the current window. Returns its segments, or none if it is to be tried again.
+    pub(super) fn settle(
+        &mut self,
+        plan: &Plan,
+        session: &mut Session,
+        completion: Completion,
+    ) -> Result<Option<Vec<Segment>>, Error> {
+        let Some(window) = self.window() else { return Ok(None) };
+        let (hearing, voice) = (session.hearing(self.slot), self.passage.voice(window.clone()));
+        let mut attempt = Attempt::new(plan, completion, self.temperature(plan), hearing, voice);
+        if attempt.needs_grounding(plan) {
+            attempt.grounding = Grounding::of(
+                &words::find_words(plan, session, &self.for_words(&window), &attempt.tokens)?.0,
+            );
+        }
+        self.judge(plan, attempt).map(|kept| self.accept(plan, session, window, &kept)).transpose()
+    }
+
     /// The attempt to keep for this window, or `None` if another should be made.
-    pub(super) fn judge(&mut self, plan: &Plan, attempt: Attempt) -> Option<Attempt> {
+    fn judge(&mut self, plan: &Plan, attempt: Attempt) -> Option<Attempt> {
         let (options, trial) = (&plan.options, &mut self.trial);
         // Boosted words look likely to the checks, so a suspect window is judged without them.
-        if plan.unboosted.is_some()
-            && !trial.unboosted
-            && (attempt.doubts_speech(plan) || attempt.is_repetitive(plan))
-        {
+        let is_suspect = attempt.grounding != Grounding::Heard
+            && (attempt.doubts_speech(plan) || attempt.is_repetitive(plan));
+        if plan.unboosted.is_some() && !trial.unboosted && is_suspect {
             trial.unboosted = true;
             return None;
         }
@@ -173,7 +196,7 @@ impl Walk {
     }
 
     /// Turns the kept attempt into segments, and moves on to the next window.
-    pub(super) fn accept(
+    fn accept(
         &mut self,
         plan: &Plan,
         session: &mut Session,
@@ -190,19 +213,7 @@ impl Walk {
         let mut segments = self.segments(plan, &window, attempt, &split);
         let mut next = self.resume_point(&window, &split);
         if options.word_timestamps {
-            let (start, frames) = (self.passage.time(window.start), window.len());
-            words::add_words(
-                plan,
-                session,
-                &Window {
-                    slot: self.slot,
-                    language: self.language,
-                    start,
-                    frames,
-                    last_speech: self.last_speech,
-                },
-                &mut segments,
-            )?;
+            words::add_words(plan, session, &self.for_words(&window), &mut segments)?;
             next = self.resume_by_words(plan, &window, &split, &mut segments).unwrap_or(next);
         }
         self.seek =

@@ -28,18 +28,15 @@ pub(super) struct Window {
     pub(super) last_speech: f64,
 }
 
-/// Gives each segment its words, and moves its times to theirs.
-pub(super) fn add_words(
+/// The words of a window's tokens, and how long a typical one is.
+pub(super) fn find_words<'a>(
     plan: &Plan,
     session: &mut Session,
     window: &Window,
-    segments: &mut [Segment],
-) -> Result<(), Error> {
+    ids: impl IntoIterator<Item = &'a u32>,
+) -> Result<(Vec<Word>, f64), Error> {
     let tokens = &plan.model.tokens;
-    let text_of = |segment: &Segment| -> Vec<u32> {
-        segment.tokens.iter().copied().filter(|&id| id < tokens.end).collect()
-    };
-    let mut text: Vec<u32> = segments.iter().flat_map(text_of).collect();
+    let mut text: Vec<u32> = ids.into_iter().copied().filter(|&id| id < tokens.end).collect();
     let mut prefix = plan.start_sequence(window.language);
     prefix.push(tokens.no_timestamps);
     text.truncate(plan.model.config.sizes.max_target_positions - prefix.len() - 1);
@@ -66,15 +63,27 @@ pub(super) fn add_words(
     }
     let typical = typical_duration(&words);
     shorten_at_sentence_ends(&mut words, 2.0 * typical);
-    let mut words =
-        merge_punctuation(words, &plan.options.prepend_punctuations, &plan.options.append_punctuations)
-            .into_iter();
+    Ok((
+        merge_punctuation(words, &plan.options.prepend_punctuations, &plan.options.append_punctuations),
+        typical,
+    ))
+}
 
+/// Gives each segment its words, and moves its times to theirs.
+pub(super) fn add_words(
+    plan: &Plan,
+    session: &mut Session,
+    window: &Window,
+    segments: &mut [Segment],
+) -> Result<(), Error> {
+    let (words, typical) =
+        find_words(plan, session, window, segments.iter().flat_map(|segment| &segment.tokens))?;
+    let mut words = words.into_iter();
     let mut last_speech = window.last_speech;
     let (mut wanted, mut taken) = (0, 0);
     for segment in segments {
         let mut own = Vec::new();
-        wanted += text_of(segment).len();
+        wanted += segment.tokens.iter().filter(|&&id| id < plan.model.tokens.end).count();
         while taken < wanted
             && let Some(word) = words.next()
         {
