@@ -82,7 +82,7 @@ fn load(model: &str) -> Result<Transcriber, Error> {
     if cfg!(feature = "cuda") {
         options.device = Device::Cuda(0);
         match Transcriber::load_with(model, &options) {
-            Err(error @ Error::Device(_)) => eprintln!("{error}. Transcribing on the CPU."),
+            Err(error @ Error::Device { .. }) => eprintln!("{error}. Transcribing on the CPU."),
             other => return other,
         }
     }

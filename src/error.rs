@@ -35,8 +35,14 @@ pub enum Error {
         problem: String,
     },
     /// The device that was asked for cannot be used.
-    #[error("cannot use CUDA: {0}; use the CPU instead")]
-    Device(String),
+    #[error("cannot use {device}: {cause}; use the CPU instead")]
+    #[non_exhaustive]
+    Device {
+        /// The kind of device.
+        device: &'static str,
+        /// Why not.
+        cause: String,
+    },
     /// The system refused a thread or a temporary file.
     #[error("cannot {action}: {cause}")]
     #[non_exhaustive]

@@ -26,6 +26,8 @@ mod transcript;
 mod whisper;
 
 pub use audio::{Audio, AudioError};
+/// The version of candle whose tensors [`decode`] and [`ops`] take.
+pub use candle_core;
 pub use error::Error;
 pub use hub::{DownloadProgress, HubError};
 pub use transcript::{Segment, Token, Transcript, Word};

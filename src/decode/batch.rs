@@ -16,6 +16,12 @@ pub struct Batch {
     searchers: Vec<Searcher>,
 }
 
+impl std::fmt::Debug for Batch {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("Batch").field("requests", &self.searchers.len()).finish_non_exhaustive()
+    }
+}
+
 impl Batch {
     /// A batch of `rows` rows, for sequences of up to `max_length` new tokens. Logits past `vocabulary` are padding.
     pub fn new(

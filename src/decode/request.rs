@@ -103,6 +103,17 @@ pub struct Request {
     pub rules: Vec<Arc<dyn Rule>>,
 }
 
+impl std::fmt::Debug for Request {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter
+            .debug_struct("Request")
+            .field("prompt", &self.prompt)
+            .field("params", &self.params)
+            .field("search", &self.search)
+            .finish_non_exhaustive()
+    }
+}
+
 impl Request {
     /// A greedy request for at most `max_length` tokens.
     pub fn new(prompt: Vec<u32>, max_length: usize) -> Self {

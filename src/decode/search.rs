@@ -149,7 +149,11 @@ impl Searcher {
 
         // The search stops with its best beam. Unfinished beams then make up the number.
         if self.stopped.len() >= wanted || unfinished.first().is_some_and(|(_, stop)| stop.is_some()) {
-            let rest = unfinished.into_iter().take(size.saturating_sub(self.stopped.len()));
+            // If it was given up, the others are likely to be the same sequence a token behind.
+            let is_given_up = matches!(unfinished.first(), Some((_, Some(Stop::GivenUp))));
+            let rest = unfinished
+                .into_iter()
+                .take(size.saturating_sub(self.stopped.len()).min(if is_given_up { 1 } else { size }));
             self.stopped.extend(rest.map(|(child, stop)| (child, stop.unwrap_or(Stop::MaxLength))));
             return;
         }

@@ -21,7 +21,8 @@ pub struct SteeringOptions {
     pub first_bias: Vec<(u32, f32)>,
     /// Phrases to favour, with or without a leading space or capital.
     pub boosts: Vec<Boost>,
-    /// Phrases that cannot appear as whole words, however they are capitalised or split into tokens.
+    /// Phrases that cannot appear, however they are capitalised or split into tokens. A longer word that starts
+    /// with one can, but only in tokens that do not end where the phrase does.
     pub bans: Vec<String>,
 }
 
@@ -66,14 +67,14 @@ fn tidy(option: &'static str, phrase: &str) -> Result<String, DecodeError> {
 impl SteeringOptions {
     /// The boosts and bans, checked and tidied.
     pub(crate) fn phrases(&self) -> Result<(Vec<Boost>, Vec<String>), DecodeError> {
-        for (option, count) in [("boost", self.boosts.len()), ("ban", self.bans.len())] {
+        for (option, count) in [("boosts", self.boosts.len()), ("bans", self.bans.len())] {
             DecodeError::check(count <= MAX_PHRASES, option, || {
-                format!("takes at most {MAX_PHRASES} phrases, not {count}")
+                format!("may have at most {MAX_PHRASES} phrases, not {count}")
             })?;
         }
         let boost = |Boost { phrase, strength }: &Boost| {
-            let phrase = tidy("boost", phrase)?;
-            DecodeError::check(*strength > 0.0 && *strength <= Boost::MAX_STRENGTH, "boost", || {
+            let phrase = tidy("boosts", phrase)?;
+            DecodeError::check(*strength > 0.0 && *strength <= Boost::MAX_STRENGTH, "boosts", || {
                 format!(
                     "strengths must be above 0 and at most {}, and {phrase:?} has {strength}",
                     Boost::MAX_STRENGTH
@@ -82,7 +83,13 @@ impl SteeringOptions {
             Ok(Boost::with_strength(phrase, *strength))
         };
         let boosts = self.boosts.iter().map(boost).collect::<Result<_, DecodeError>>()?;
-        Ok((boosts, self.bans.iter().map(|phrase| tidy("ban", phrase)).collect::<Result<_, _>>()?))
+        Ok((boosts, self.bans.iter().map(|phrase| tidy("bans", phrase)).collect::<Result<_, _>>()?))
+    }
+}
+
+impl std::fmt::Debug for Steering {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("Steering").finish_non_exhaustive()
     }
 }
 

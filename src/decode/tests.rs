@@ -164,6 +164,8 @@ fn bad_requests_are_refused_by_name() {
     for (request, name) in cases {
         assert!(batch.add(0, request).unwrap_err().to_string().contains(name), "{name}");
     }
+    batch.add(7, Request::new(vec![1], 3)).unwrap();
+    batch.remove(7);
     assert!(batch.is_empty() && batch.free_rows() == 2);
 }
 

@@ -20,6 +20,7 @@ use std::sync::Arc;
 pub use error::HubError;
 pub(crate) use files::ModelFiles;
 use name::Model;
+pub(crate) use name::{Lack, lack};
 
 pub(crate) type ProgressCallback = Arc<dyn Fn(&DownloadProgress) + Send + Sync>;
 

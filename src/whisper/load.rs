@@ -122,13 +122,14 @@ impl LoadOptions {
 }
 
 fn open_gpu(index: usize) -> Result<candle_core::Device, Error> {
+    let unusable = |cause: String| Error::Device { device: "CUDA", cause };
     if !cfg!(feature = "cuda") {
-        return Err(Error::Device("this build lacks the `cuda` feature".into()));
+        return Err(unusable("this build lacks the `cuda` feature".into()));
     }
     // `new_cuda` would give each thread a stream of its own, with nothing to keep their work in order.
     let device = candle_core::Device::new_cuda_with_stream(index).map_err(|cause| {
         let cause = cause.to_string();
-        Error::Device(format!("GPU {index} did not open: {}", cause.lines().next().unwrap_or_default()))
+        unusable(format!("GPU {index} did not open: {}", cause.lines().next().unwrap_or_default()))
     })?;
     #[cfg(feature = "cuda")]
     // SAFETY: the events only order work between streams, and this device's tensors never leave its one.

@@ -6,8 +6,11 @@ use crate::decode::{Boost, Search, SteeringOptions};
 use crate::ops::{OpError, SamplingParams};
 
 const MAX_BATCH: usize = 256;
+const MAX_ROWS: usize = 1024;
 const MAX_PROMPT_BYTES: usize = 1 << 20;
 const SMALLEST_INCREMENT: f32 = 0.01;
+pub(super) const OPENING_MARKS: &str = "\"'“¿([{-";
+pub(super) const CLOSING_MARKS: &str = "\"'.。,，!！?？:：”)]}、";
 
 /// What to write down.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -104,8 +107,8 @@ pub struct Options {
     pub correct_times: bool,
     /// Windows decoded together: up to 256. By default it suits the model and the device.
     pub batch_size: Option<usize>,
-    /// Stops the work from another thread.
-    pub cancel: Cancel,
+    /// Keep a clone of it to stop the work from another thread.
+    pub cancel: Option<Cancel>,
 }
 
 impl Default for Options {
@@ -136,8 +139,8 @@ impl Options {
             condition_on_previous_text: true,
             timestamps: true,
             word_timestamps: false,
-            prepend_punctuations: "\"'“¿([{-".into(),
-            append_punctuations: "\"'.。,，!！?？:：”)]}、".into(),
+            prepend_punctuations: OPENING_MARKS.into(),
+            append_punctuations: CLOSING_MARKS.into(),
             clip_timestamps: Vec::new(),
             temperature: 0.0,
             temperature_increment_on_fallback: Some(0.2),
@@ -162,7 +165,7 @@ impl Options {
             stop_loops: false,
             correct_times: false,
             batch_size: None,
-            cancel: Cancel::default(),
+            cancel: None,
         }
     }
 
@@ -196,6 +199,11 @@ impl Options {
                 "batch_size",
                 self.batch_size.is_none_or(|size| (1..=MAX_BATCH).contains(&size)),
                 format!("must be 1 to {MAX_BATCH}"),
+            ),
+            (
+                "batch_size",
+                self.batch_size.unwrap_or(1).saturating_mul(self.rows()) <= MAX_ROWS,
+                format!("times the beams or samples must be at most {MAX_ROWS}"),
             ),
             (
                 "initial_prompt",
@@ -252,6 +260,11 @@ impl Options {
             Some(size) => Search::Beam { size, patience: self.patience },
             None => Search::Sample { best_of: 1 },
         }
+    }
+
+    /// The rows of the batch that one window may take.
+    pub(super) fn rows(&self) -> usize {
+        self.beam_size.unwrap_or(1).max(self.best_of)
     }
 
     /// The temperature of the attempt after `failed` others, if there is to be one.

@@ -34,14 +34,15 @@ impl Transcriber {
     pub(super) fn load_on(backend: Backend, model: &str, options: &LoadOptions) -> Result<Self, Error> {
         let pool = options.thread_pool()?;
         let files = hub::locate(model, &options.hub())?;
-        let model = pool.install(|| Whisper::load(&files, backend))?;
-        Ok(Self { model: Arc::new(model), pool: Arc::new(pool) })
+        let mut loaded = pool.install(|| Whisper::load(&files, backend))?;
+        loaded.lacks = hub::lack(model);
+        Ok(Self { model: Arc::new(loaded), pool: Arc::new(pool) })
     }
 
     /// The codes of the languages that the model has.
     pub fn languages(&self) -> Vec<&str> {
         let languages = &self.model.tokens.languages;
-        if languages.is_empty() {
+        if languages.is_empty() || self.model.lacks == Some(hub::Lack::OtherLanguages) {
             vec!["en"]
         } else {
             languages.iter().map(|(code, _)| code.as_str()).collect()

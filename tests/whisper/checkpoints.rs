@@ -166,3 +166,31 @@ fn seeded_corruptions_load_or_fail_in_one_line() {
     }
     assert!(outcomes.iter().all(|&count| count > 20), "{outcomes:?}");
 }
+
+#[test]
+fn a_catalogued_model_refuses_what_it_was_not_trained_for() {
+    let cache = tempfile::tempdir().unwrap();
+    let cases = [
+        ("openai--whisper-large-v3-turbo", "turbo", "--language=de", "--task=translate", "trained"),
+        (
+            "distil-whisper--distil-large-v3",
+            "distil-whisper/distil-large-v3",
+            "--language=en",
+            "--language=de",
+            "English-only",
+        ),
+    ];
+    for (folder, model, known, unknown, cause) in cases {
+        let (repo, commit) = (cache.path().join(format!("models--{folder}")), "a".repeat(40));
+        let snapshot = repo.join("snapshots").join(&commit);
+        [&snapshot, &repo.join("refs")].into_iter().for_each(|path| fs::create_dir_all(path).unwrap());
+        fs::write(repo.join("refs/main"), commit).unwrap();
+        Checkpoint::default().save(&snapshot);
+        let with = |flag| {
+            run(rushlight(&["--offline", "--no-fallback", "-m", model, flag, SAMPLE, "--model-dir"])
+                .arg(cache.path()))
+        };
+        let (status, _, notes) = with(unknown);
+        assert!(with(known).0 == 0 && status == 2 && notes.contains(cause), "{notes}");
+    }
+}

@@ -26,7 +26,9 @@ fn the_words_go_to_standard_output_and_quiet_leaves_nothing_else() {
 
 #[test]
 fn each_failure_is_one_line_with_its_cause_and_status() {
-    let cases: [(&[&str], i32, &str); 19] = [
+    let cases: [(&[&str], i32, &str); 21] = [
+        (&[SAMPLE, "--beam-size", "64", "--batch-size", "17"], 2, "at most 1024"),
+        (&[SAMPLE, "--ban", " "], 2, "--ban phrases"),
         (&["missing.wav"], 1, "missing.wav: No such file"),
         (&["Cargo.toml"], 1, "Cargo.toml"),
         (&["samples"], 1, "samples"),
@@ -115,6 +117,16 @@ fn a_closed_pipe_ends_the_program_quietly() {
         rushlight(&["--quiet", SAMPLE]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     drop(child.stdout.take());
     assert_eq!(outcome(child.wait_with_output().unwrap()), (0, String::new(), String::new()));
+
+    let folder = tempfile::tempdir().unwrap();
+    let mut child = rushlight(&["--verbose", SAMPLE, "-o"])
+        .arg(folder.path())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    drop(child.stdout.take());
+    assert!(child.wait().unwrap().success() && names(folder.path()) == ["hello.txt"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@ use std::io::Read;
 use std::sync::mpsc;
 
 use rushlight::decode::Boost;
-use rushlight::{Audio, Error, Event, Options, Precision, Task, Transcript};
+use rushlight::{Audio, Cancel, Error, Event, Options, Precision, Task, Transcript};
 
 use crate::common::*;
 
@@ -202,13 +202,14 @@ impl Read for Pipe {
 
 #[test]
 fn segments_come_before_later_input_has_and_cancelling_ends_the_wait() {
-    let (options, (_open, silent)) = (Options::default(), mpsc::channel());
+    let (mut options, cancel, (_open, silent)) = (Options::default(), Cancel::default(), mpsc::channel());
+    options.cancel = Some(cancel.clone());
     let mut events =
         TINY.stream([Audio::file(SAMPLE), Audio::reader("pipe", Pipe(silent))], &options).unwrap();
     assert!(events.any(|event| matches!(event, Ok(Event::Finished { result: Ok(_), .. }))));
     std::thread::scope(|scope| {
         let waiting = scope.spawn(|| events.next());
-        options.cancel.cancel();
+        cancel.cancel();
         assert!(matches!(waiting.join().unwrap(), Some(Err(Error::Cancelled))));
     });
     assert!(events.next().is_none());
@@ -232,4 +233,17 @@ async fn it_works_inside_tokio() {
     let moved = tokio::task::spawn_blocking(move || transcriber.transcribe(SAMPLE, &Options::default()));
     assert_eq!(moved.await.unwrap().unwrap(), direct);
     assert_eq!(words(&direct.text), sample_words());
+}
+
+#[test]
+fn speech_after_a_stopped_loop_is_not_lost() {
+    let speech = samples_of(SAMPLE);
+    let drill = [speech[..SECOND * 37 / 10].repeat(5), speech[SECOND * 37 / 10..].into()].concat();
+    for (timestamps, beam_size) in [(true, None), (false, None), (false, Some(3))] {
+        let transcript = transcribe(audio(&drill), |options| {
+            (options.timestamps, options.beam_size, options.temperature_increment_on_fallback) =
+                (timestamps, beam_size, None);
+        });
+        assert!(transcript.text.contains("river") && transcript.text.contains("coat"), "{}", transcript.text);
+    }
 }

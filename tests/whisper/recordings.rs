@@ -53,8 +53,8 @@ fn forty_seconds_of_silence_only_shift_the_times() {
 fn repetitive_speech_is_not_taken_for_a_loop() {
     let segments =
         BASE.transcribe(shared("speech/long/1737-146161.flac"), &Options::default()).unwrap().segments;
-    assert!(segments.iter().any(|segment| segment.compression_ratio > 2.4));
-    assert!(segments.iter().all(|segment| segment.temperature == 0.0));
+    let repetitive: Vec<_> = segments.iter().filter(|segment| segment.compression_ratio > 2.4).collect();
+    assert!(!repetitive.is_empty() && repetitive.iter().all(|segment| segment.temperature == 0.0));
 }
 
 /// The recordings as one, each after `pause` seconds of silence and at its own volume.

@@ -90,3 +90,28 @@ fn attention_lies_on_spoken_words_and_not_on_invented_ones() {
             > 0.5
     );
 }
+
+#[test]
+fn a_window_that_runs_out_of_tokens_is_taken_up_where_its_words_end() {
+    let (folder, mut options) = (saved(&Checkpoint::default()), Options::default());
+    (options.detect_speech, options.timestamps, options.temperature_increment_on_fallback) =
+        (false, false, None);
+    options.logit_bias = (256..300).map(|id| (id, 9.0)).collect();
+    let transcript = load(folder.path(), Precision::Auto).unwrap().transcribe(SAMPLE, &options).unwrap();
+    let [first, second, ..] = &transcript.segments[..] else { panic!("{transcript:?}") };
+    assert!(first.tokens.len() == 24 && second.start <= first.end.max(0.5), "{transcript:?}");
+}
+
+#[test]
+fn a_timestamp_in_the_padding_does_not_skip_the_next_clip() {
+    let (folder, mut options) = (saved(&Checkpoint::default()), Options::exact());
+    (options.clip_timestamps, options.temperature_increment_on_fallback) = (vec![0.0, 1.0, 2.0], None);
+    // Closes the first segment at 7 s, and opens another there.
+    options.logit_bias = vec![(312 + 350, 30.0), (300, 15.0)];
+    let segments =
+        load(folder.path(), Precision::Auto).unwrap().transcribe(SAMPLE, &options).unwrap().segments;
+    assert_eq!(
+        [(segments[0].seek, segments[0].end), (segments[1].seek, segments[1].end)],
+        [(0, 7.0), (200, 9.0)]
+    );
+}

@@ -229,6 +229,15 @@ pub struct Flags {
     pub completions: Option<Shell>,
 }
 
+/// The flag that sets one of the library's options.
+pub fn name_of(option: &str) -> String {
+    match option {
+        "boosts" => "boost".into(),
+        "bans" => "ban".into(),
+        _ => option.replace('_', "-"),
+    }
+}
+
 fn is_on(switch: Option<bool>) -> bool {
     switch == Some(true)
 }

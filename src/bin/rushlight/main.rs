@@ -33,9 +33,7 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let (message, status) = match error.downcast_ref() {
-        Some(Error::Option { option, problem, .. }) => {
-            (format!("--{} {problem}", option.replace('_', "-")), 2)
-        }
+        Some(Error::Option { option, problem, .. }) => (format!("--{} {problem}", flags::name_of(option)), 2),
         _ => (format!("{error:#}"), if error.is::<Usage>() { 2 } else { 1 }),
     };
     report::line("error", &message);

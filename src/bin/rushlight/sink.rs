@@ -59,17 +59,24 @@ impl<'a> Sink<'a> {
 
     pub fn segment(&mut self, segment: &Segment) -> Result<()> {
         self.printer = self.take_printer();
-        self.printer
-            .as_mut()
-            .map_or(Ok(()), |printer| printer.segment(segment))
-            .context("cannot write to standard output")
+        let printed = self.printer.as_mut().map_or(Ok(()), |printer| printer.segment(segment));
+        self.check_printed(printed)
+    }
+
+    /// When files are being written, standard output is only a view, and the work goes on without it.
+    fn check_printed(&mut self, printed: io::Result<()>) -> Result<()> {
+        if printed.is_err() && self.files.is_some() {
+            (self.printed, self.printer) = (None, None);
+            return Ok(());
+        }
+        printed.context("cannot write to standard output")
     }
 
     /// Ends an input, which has no transcript if it failed. Returns whether all its files were saved.
     pub fn finish(&mut self, input: usize, transcript: Option<&Transcript>) -> Result<bool> {
         let (printer, Some(transcript)) = (self.take_printer(), transcript) else { return Ok(false) };
         if let Some(printer) = printer {
-            self.reporter.aside(|| printer.finish(transcript)).context("cannot write to standard output")?;
+            self.check_printed(self.reporter.aside(|| printer.finish(transcript)))?;
         }
         let Some((folder, stems)) = &self.files else { return Ok(true) };
         let mut all_saved = true;

@@ -57,12 +57,6 @@ fn parse<T: DeserializeOwned>(object: &Map<String, Value>, path: &Path) -> Resul
 impl Config {
     pub(crate) fn read(files: &ModelFiles) -> Result<Self, Error> {
         let mut object = read_object(&files.config)?;
-        if let Some(other) = object.get("model_type").filter(|&kind| kind != "whisper") {
-            return Err(Error::checkpoint(
-                &files.config,
-                format!("describes a {other} model; choose a Whisper one"),
-            ));
-        }
         let mut config: Self = parse(&object, &files.config)?;
         config.check_sizes().map_err(|problem| Error::checkpoint(&files.config, problem))?;
         if let Some(path) = &files.generation_config {

@@ -13,7 +13,7 @@ pub(super) use weights::{Stacked, Weights};
 use crate::Error;
 
 /// Far above any real settings or tokenizer file.
-const MAX_JSON_BYTES: u64 = 64 << 20;
+const MAX_JSON_BYTES: u64 = 16 << 20;
 const FETCH_AGAIN: &str = "if the file is damaged, delete it and fetch it again";
 
 fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {

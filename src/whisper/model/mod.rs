@@ -17,7 +17,7 @@ use self::encoder::Encoder;
 use super::checkpoint::{Config, Tokens, Weights};
 use super::mel::MelFilters;
 use crate::Error;
-use crate::hub::ModelFiles;
+use crate::hub::{Lack, ModelFiles};
 use crate::ops::layers::Backend;
 
 /// A loaded checkpoint. Nothing in it changes while it runs.
@@ -26,6 +26,8 @@ pub(super) struct Whisper {
     pub(super) tokens: Tokens,
     pub(super) mel: MelFilters,
     pub(super) backend: Backend,
+    /// What the catalogue says that it was not trained for.
+    pub(super) lacks: Option<Lack>,
     encoder: Encoder,
     decoder: Decoder,
 }
@@ -40,7 +42,7 @@ impl Whisper {
             || rayon::join(|| Tokens::read(&files.tokenizer, &config), || Encoder::load(&loader, &config)),
         );
         let mel = MelFilters::new(config.sizes.num_mel_bins);
-        Ok(Self { encoder: encoder?, decoder: decoder?, tokens: tokens?, mel, backend, config })
+        Ok(Self { encoder: encoder?, decoder: decoder?, tokens: tokens?, mel, backend, config, lacks: None })
     }
 
     /// The bytes of one full window's cross-attention keys and values.

@@ -62,6 +62,16 @@ impl Attempt {
         }
     }
 
+    /// Whether it was stopped before the model had finished.
+    pub(super) fn was_cut_off(&self) -> bool {
+        self.stop != Stop::Ended
+    }
+
+    /// Whether it would be dropped although the detector was sure of some speech.
+    pub(super) fn drops_clear_voice(&self, plan: &Plan) -> bool {
+        self.is_silence(plan) && self.voice.is_some_and(|voice| voice.is_clear)
+    }
+
     fn is_unlikely(&self, plan: &Plan) -> bool {
         plan.options.logprob_threshold.is_some_and(|least| self.avg_logprob < least)
     }
@@ -89,7 +99,9 @@ impl Attempt {
     /// Whether the model is unsure that what the detector let through is speech.
     fn doubts_detector(&self, plan: &Plan) -> bool {
         let is_asked = self.voice.is_some() && plan.options.no_speech_threshold.is_some();
-        is_asked && self.hearing.is_doubtful(self.avg_logprob < FLUENT)
+        // Close languages share their probability, so fluent text in one that the user named is trusted.
+        let is_halting = self.avg_logprob < FLUENT;
+        is_asked && self.hearing.is_doubtful(is_halting) && (is_halting || plan.language.is_none())
     }
 
     pub(super) fn doubts_speech(&self, plan: &Plan) -> bool {

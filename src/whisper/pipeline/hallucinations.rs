@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::whisper::options::{CLOSING_MARKS, OPENING_MARKS};
 use crate::{Segment, Word};
 
 /// Nearer than this to a window's edge, what lies beyond is unknown and counts as silence.
@@ -18,7 +19,9 @@ fn words(segment: &Segment) -> &[Word] {
 }
 
 fn is_odd(segment: &Segment) -> bool {
-    let spoken = words(segment).iter().filter(|word| !"\"'“¿([{-.。,，!！?？:：”)]}、".contains(&word.word));
+    let spoken = words(segment)
+        .iter()
+        .filter(|word| !OPENING_MARKS.contains(&word.word) && !CLOSING_MARKS.contains(&word.word));
     let (count, total) =
         spoken.take(8).fold((0.0, 0.0), |(count, total), word| (count + 1.0, total + oddness(word)));
     total >= 3.0 || total + 0.01 >= count

@@ -5,13 +5,17 @@ use std::sync::Arc;
 use super::rules::{LoopGuard, TimestampGrammar};
 use crate::Error;
 use crate::decode::{Rule, Steering, SteeringOptions};
+use crate::hub::Lack;
 use crate::ops::LogitBias;
+use crate::whisper::checkpoint::{FRAMES_PER_POSITION, WINDOW_FRAMES};
 use crate::whisper::model::Whisper;
 use crate::whisper::{Cancel, Options, Task};
 
 /// The default batch takes about this much for cross-attention keys and values, and at most this many windows.
 const CPU_BATCH: (usize, usize) = (384 << 20, 12);
 const GPU_BATCH: (usize, usize) = (2 << 30, 32);
+/// With more beams than this, it takes fewer windows.
+const USUAL_BEAMS: usize = 5;
 
 pub(super) struct Plan {
     pub(super) model: Arc<Whisper>,
@@ -35,14 +39,9 @@ impl Plan {
     pub(super) fn new(model: &Arc<Whisper>, options: &Options) -> Result<Self, Error> {
         options.validate()?;
         let tokens = &model.tokens;
-        if options.task == Task::Translate && tokens.languages.is_empty() {
-            return Err(Error::option(
-                "task",
-                "translate needs a multilingual model, and this one is English-only",
-            ));
-        }
         let language =
             options.language.as_ref().map(|name| tokens.find_language("language", name)).transpose()?;
+        let language = within_training(model, options, language)?;
 
         let mut rules: Vec<Arc<dyn Rule>> = Vec::new();
         if options.timestamps {
@@ -52,6 +51,7 @@ impl Plan {
             rules.push(Arc::new(LoopGuard { end: tokens.end }));
         }
         let (bytes, most) = if model.backend.device().is_cpu() { CPU_BATCH } else { GPU_BATCH };
+        let most = most.min(most * USUAL_BEAMS / options.rows()).max(1);
         let (steering, unboosted) = steering(model, options)?;
         let mut plan = Self {
             model: Arc::clone(model),
@@ -66,7 +66,16 @@ impl Plan {
             warnings: Vec::new(),
             abandoned: Cancel::default(),
         };
-        if let Some(text) = &options.initial_prompt {
+        if !added_tokens(model).is_empty() {
+            plan.warnings
+                .push("the model has tokens after its last timestamp, and they are suppressed".into());
+        }
+        // openai-whisper prompts with a space for a blank prompt, which is not worth carrying to every window.
+        if let Some(text) = options
+            .initial_prompt
+            .as_ref()
+            .filter(|text| !(options.carry_initial_prompt && text.trim().is_empty()))
+        {
             plan.initial_prompt = tokens.encode(&format!(" {}", text.trim()))?;
             let (length, room) = (plan.initial_prompt.len(), plan.prompt_room());
             if length > room {
@@ -80,7 +89,8 @@ impl Plan {
     }
 
     pub(super) fn check_wanted(&self) -> Result<(), Error> {
-        self.options.cancel.check().and(self.abandoned.check())
+        let is_cancelled = self.options.cancel.iter().chain([&self.abandoned]).any(Cancel::is_cancelled);
+        if is_cancelled { Err(Error::Cancelled) } else { Ok(()) }
     }
 
     /// The most tokens that one window can give.
@@ -114,6 +124,36 @@ impl Plan {
     }
 }
 
+/// Refuses a task or language that the model has tokens for but was not trained on. Returns the language, which
+/// is then settled for a model that knows only English.
+fn within_training(
+    model: &Whisper,
+    options: &Options,
+    language: Option<Option<usize>>,
+) -> Result<Option<Option<usize>>, Error> {
+    let is_english_only = model.tokens.languages.is_empty() || model.lacks == Some(Lack::OtherLanguages);
+    if options.task == Task::Translate && is_english_only {
+        return Err(Error::option(
+            "task",
+            "translate needs a multilingual model, and this one is English-only",
+        ));
+    }
+    if options.task == Task::Translate && model.lacks == Some(Lack::Translation) {
+        return Err(Error::option(
+            "task",
+            "translate needs a model that was trained to, such as large-v3, and this one was not",
+        ));
+    }
+    if model.lacks != Some(Lack::OtherLanguages) {
+        return Ok(language);
+    }
+    let english = Some(model.tokens.find_language("language", "en")?);
+    if language.is_some() && language != english {
+        return Err(Error::option("language", "must be en, since this model is English-only"));
+    }
+    Ok(english)
+}
+
 fn detection(model: &Whisper, options: &Options) -> Result<Option<LogitBias>, Error> {
     let languages = &model.tokens.languages;
     let allowed =
@@ -122,6 +162,12 @@ fn detection(model: &Whisper, options: &Options) -> Result<Option<LogitBias>, Er
     let others = (0..languages.len()).filter(|&index| !allowed.is_empty() && !allowed.contains(&Some(index)));
     let bias = LogitBias::new(others.map(|index| (languages[index].1, f32::NEG_INFINITY)))?;
     Ok((!languages.is_empty()).then_some(bias))
+}
+
+/// Ids that a fine-tune has added after the timestamps. They would be read as times past the window's end.
+fn added_tokens(model: &Whisper) -> Vec<u32> {
+    let last_timestamp = model.tokens.first_timestamp() + (WINDOW_FRAMES / FRAMES_PER_POSITION) as u32;
+    (last_timestamp + 1..model.config.sizes.vocab_size as u32).collect()
 }
 
 /// The steering, and the same without boosts if it has any.
@@ -154,6 +200,7 @@ fn steering(model: &Whisper, options: &Options) -> Result<(Steering, Option<Stee
         bias: controls
             .iter()
             .chain(listed)
+            .chain(&added_tokens(model))
             .chain(&options.suppress_tokens)
             .map(ban)
             .chain(options.logit_bias.clone())

@@ -69,7 +69,8 @@ pub(super) struct LoopGuard {
 }
 
 impl LoopGuard {
-    /// If `generated` ends in a loop, its length up to the end of the loop's first round.
+    /// If `generated` ends in a loop, its length up to the end of the loop's first round, with the timestamp
+    /// that closes that round.
     pub(super) fn length_before_repeats(&self, generated: &[u32]) -> Option<usize> {
         let (places, text): (Vec<usize>, Vec<u32>) =
             generated.iter().copied().enumerate().filter(|entry| entry.1 < self.end).unzip();
@@ -77,7 +78,7 @@ impl LoopGuard {
             let repeated =
                 text.iter().rev().zip(text.iter().rev().skip(period)).take_while(|(a, b)| a == b).count();
             (repeated + period >= LOOP_TOKENS.max(LOOP_REPEATS * period))
-                .then(|| places[text.len() - repeated - 1] + 1)
+                .then(|| (places[text.len() - repeated - 1] + 2).min(places[text.len() - repeated]))
         })
     }
 }

@@ -20,6 +20,8 @@ use crate::{Audio, Error};
 
 /// How often cancellation is looked for while a pipe is silent.
 const POLL: Duration = Duration::from_millis(50);
+/// The first windows are decoded once encoding has taken this long, so that text appears before the batch is full.
+const FIRST_BATCH: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy)]
 enum Stage {
@@ -61,6 +63,7 @@ pub(crate) struct Run {
     batch: Batch,
     language_sampler: Sampler,
     profile: Profile,
+    has_settled: bool,
 }
 
 impl Drop for Run {
@@ -77,7 +80,7 @@ impl Run {
         options: &Options,
     ) -> Result<Self, Error> {
         let plan = Arc::new(Plan::new(model, options)?);
-        let rows = plan.batch_size * options.search(0.0).rows().max(options.search(1.0).rows());
+        let rows = plan.batch_size * options.rows();
         let (vocabulary, device) = (model.config.sizes.vocab_size, model.backend.device());
         Ok(Self {
             pool: Arc::clone(pool),
@@ -87,9 +90,11 @@ impl Run {
             walks: (0..plan.batch_size).map(|_| None).collect(),
             ledger: Ledger::default(),
             session: Session::new(Arc::clone(model), plan.batch_size, rows)?,
-            batch: Batch::new(rows, vocabulary, plan.max_length(), device)?,
-            language_sampler: Sampler::new(&SamplerConfig::new(1, vocabulary, 1), device)?,
+            // A sampler sizes itself by the pool that it is made in, and outside one it would start rayon's global pool.
+            batch: pool.install(|| Batch::new(rows, vocabulary, plan.max_length(), device))?,
+            language_sampler: pool.install(|| Sampler::new(&SamplerConfig::new(1, vocabulary, 1), device))?,
             profile: Profile::default(),
+            has_settled: false,
             messages: reader::spawn(Arc::clone(&plan), inputs)?,
             plan,
         })
@@ -147,7 +152,8 @@ impl Run {
     fn decode_a_window(&mut self) -> Result<(), Error> {
         loop {
             self.plan.check_wanted()?;
-            if self.admit_one()? {
+            let is_overdue = !self.has_settled && self.profile.0[Stage::Encoder as usize] > FIRST_BATCH;
+            if (!is_overdue || self.batch.is_empty()) && self.admit_one()? {
                 continue;
             }
             let ended = self.profile.time(Stage::Decoder, || self.batch.step(&mut self.session))?;
@@ -218,6 +224,7 @@ impl Run {
 
     fn settle(&mut self, slot: usize, completion: Result<Completion, DecodeError>) -> Result<(), Error> {
         let Some((input, mut walk)) = self.walks[slot].take() else { return Ok(()) };
+        self.has_settled = true;
         let (plan, recording) = (&*self.plan, self.ledger.recording(input));
         match completion {
             Ok(completion) => {

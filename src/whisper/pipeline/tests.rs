@@ -16,7 +16,7 @@ fn a_loop_is_found_early_and_cut_back_to_one_round() {
     };
     assert_eq!([looped(&[7], 31), looped(&[7], 32)], [None, Some(4)]);
     let sentence: Vec<u32> = (1..=10).chain([201, 202]).collect();
-    assert_eq!([looped(&sentence, 3), looped(&sentence, 4)], [None, Some(13)]);
+    assert_eq!([looped(&sentence, 3), looped(&sentence, 4)], [None, Some(14)]);
 }
 
 #[test]
@@ -75,10 +75,11 @@ fn all_speech_is_kept_at_any_level_in_nearly_full_windows() {
                 .collect::<Vec<_>>()
         };
         let found = spans(SECOND);
+        let is_blank = |span: std::ops::Range<usize>| samples[span].iter().all(|&sample| sample == 0.0);
         assert_eq!(found, spans(777));
         assert!(found[0].start == 0 && found[found.len() - 1].end == samples.len(), "{found:?}");
         assert!(
-            found.windows(2).all(|pair| pair[0].end == pair[1].start && pair[0].len() >= 20 * SECOND),
+            found.windows(2).all(|pair| is_blank(pair[0].end..pair[1].start) && pair[0].len() >= 20 * SECOND),
             "{found:?}"
         );
         assert!(found.iter().all(|span| span.len() <= 30 * SECOND), "{found:?}");

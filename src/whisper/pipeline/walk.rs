@@ -177,14 +177,20 @@ impl Walk {
             trial.unboosted = true;
             return None;
         }
-        if !attempt.fails(plan) || options.temperature_increment_on_fallback.is_none() {
+        let may_retry = options.temperature_increment_on_fallback.is_some();
+        let is_folded = self.encoded.as_ref().is_some_and(|&(_, is_folded)| is_folded);
+        if may_retry && is_folded && attempt.drops_clear_voice(plan) {
+            trial.unfolded = true;
+            return None;
+        }
+        if !(may_retry && attempt.fails(plan)) {
             return Some(attempt);
         }
         let kept = match trial.best.take() {
             Some(best) if options.stop_loops && !attempt.beats(&best, plan) => best,
             _ => attempt,
         };
-        if self.encoded.as_ref().is_some_and(|&(_, is_folded)| is_folded) {
+        if is_folded {
             trial.unfolded = true;
         } else if options.temperature_after(trial.failed + 1).is_some() {
             trial.failed += 1;
@@ -209,12 +215,19 @@ impl Walk {
             return Ok(Vec::new());
         }
         let options = &plan.options;
-        let split = segments::split(&attempt.tokens, plan.model.tokens.first_timestamp(), window.len());
+        let mut split = segments::split(&attempt.tokens, plan.model.tokens.first_timestamp(), window.len());
+        if options.stop_loops && attempt.was_cut_off() && split.unfinished.is_none() {
+            self.break_off(plan, session, &window, attempt, &mut split)?;
+        }
         let mut segments = self.segments(plan, &window, attempt, &split);
         let mut next = self.resume_point(&window, &split);
         if options.word_timestamps {
             words::add_words(plan, session, &self.for_words(&window), &mut segments)?;
             next = self.resume_by_words(plan, &window, &split, &mut segments).unwrap_or(next);
+        }
+        if window.len() < WINDOW_FRAMES {
+            // A timestamp in the padding must not carry over into the next clip.
+            next = next.min(window.end);
         }
         self.seek =
             next.max(window.start + if options.correct_times { LEAST_ADVANCE.min(window.len()) } else { 1 });
@@ -243,6 +256,25 @@ impl Walk {
         self.history
             .drain(..self.history.len().saturating_sub(if is_usable { plan.prompt_room() } else { 0 }));
         Ok(segments)
+    }
+
+    /// Has the next window start where text that was cut off ends. With no timestamp there, its last word tells.
+    fn break_off(
+        &self,
+        plan: &Plan,
+        session: &mut Session,
+        window: &Range<usize>,
+        attempt: &Attempt,
+        split: &mut Split,
+    ) -> Result<(), Error> {
+        let Some((_, frames)) = split.pieces.last_mut() else { return Ok(()) };
+        if !split.is_closed {
+            let (words, _) = words::find_words(plan, session, &self.for_words(window), &attempt.tokens)?;
+            let seconds = words.last().map(|word| word.end - self.passage.time(window.start));
+            frames.end = seconds.map_or(frames.end, |seconds| (seconds * FRAMES_PER_SECOND) as usize);
+        }
+        split.unfinished = Some(frames.end);
+        Ok(())
     }
 
     fn segments(&self, plan: &Plan, window: &Range<usize>, attempt: &Attempt, split: &Split) -> Vec<Segment> {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::alignment::{self, Placement};
 use super::plan::Plan;
 use super::segments::rounded;
+use crate::whisper::Task;
 use crate::whisper::checkpoint::{FRAMES_PER_POSITION, Tokens};
 use crate::whisper::mel::FRAMES_PER_SECOND;
 use crate::whisper::model::{Alignment, Session};
@@ -13,6 +14,8 @@ use crate::{Error, Segment, Token, Word};
 const POSITION_SECONDS: f64 = FRAMES_PER_POSITION as f64 / FRAMES_PER_SECOND;
 /// Languages written without spaces, where each whole character or token counts as a word.
 const UNSPACED: [&str; 6] = ["zh", "ja", "th", "lo", "my", "yue"];
+/// Two more, which openai-whisper does not count.
+const ALSO_UNSPACED: [&str; 2] = ["km", "bo"];
 const SENTENCE_ENDS: &str = ".。!！?？";
 const LONGEST_TYPICAL_WORD: f64 = 0.7;
 /// The alignment heads move on to a word a little before it is spoken.
@@ -36,7 +39,14 @@ pub(super) fn find_words<'a>(
     ids: impl IntoIterator<Item = &'a u32>,
 ) -> Result<(Vec<Word>, f64), Error> {
     let tokens = &plan.model.tokens;
-    let mut text: Vec<u32> = ids.into_iter().copied().filter(|&id| id < tokens.end).collect();
+    let (mut text, mut breaks) = (Vec::new(), Vec::new());
+    for &id in ids {
+        if id < tokens.end {
+            text.push(id);
+        } else if plan.options.correct_times {
+            breaks.push(text.len());
+        }
+    }
     let mut prefix = plan.start_sequence(window.language);
     prefix.push(tokens.no_timestamps);
     text.truncate(plan.model.config.sizes.max_target_positions - prefix.len() - 1);
@@ -46,7 +56,12 @@ pub(super) fn find_words<'a>(
         let positions = (window.frames / FRAMES_PER_POSITION).max(1);
         let Alignment { attention, probabilities } = session.align(window.slot, &prefix, &text, positions)?;
         let placements = alignment::place(&attention, prefix.len() - 1..prefix.len() + text.len())?;
-        let is_spaced = !UNSPACED.contains(&tokens.language_code(window.language));
+        let language = tokens.language_code(window.language);
+        let is_spaced = match (plan.options.correct_times, plan.options.task) {
+            (true, Task::Translate) => true,
+            (true, _) if ALSO_UNSPACED.contains(&language) => false,
+            _ => !UNSPACED.contains(&language),
+        };
         let start = window.start + if plan.options.correct_times { EARLY_BIAS } else { 0.0 };
         let word = |span: Range<usize>| Word {
             start: start + placements[span.start].start as f64 * POSITION_SECONDS,
@@ -59,7 +74,7 @@ pub(super) fn find_words<'a>(
                 window.start,
             )
         };
-        words = word_spans(tokens, &text, is_spaced).into_iter().map(word).collect();
+        words = word_spans(tokens, &text, &breaks, is_spaced).into_iter().map(word).collect();
     }
     let typical = typical_duration(&words);
     shorten_at_sentence_ends(&mut words, 2.0 * typical);
@@ -129,8 +144,8 @@ fn describe(
     }
 }
 
-/// The tokens of each word. A character that is split over tokens stays in one word.
-fn word_spans(tokens: &Tokens, text: &[u32], is_spaced: bool) -> Vec<Range<usize>> {
+/// The tokens of each word. One starts at each of `breaks`, but a character that is split over tokens stays in one word.
+fn word_spans(tokens: &Tokens, text: &[u32], breaks: &[usize], is_spaced: bool) -> Vec<Range<usize>> {
     let mut spans: Vec<Range<usize>> = Vec::new();
     for (index, &id) in text.iter().enumerate() {
         let bytes = tokens.bytes(id);
@@ -138,7 +153,10 @@ fn word_spans(tokens: &Tokens, text: &[u32], is_spaced: bool) -> Vec<Range<usize
         let is_mark =
             matches!(bytes.trim_ascii(), [] | [b'!'..=b'/' | b':'..=b'@' | b'['..=b'`' | b'{'..=b'~']);
         match spans.last_mut() {
-            Some(last) if continues_character || (is_spaced && !is_mark && !bytes.starts_with(b" ")) => {
+            Some(last)
+                if continues_character
+                    || (is_spaced && !breaks.contains(&index) && !is_mark && !bytes.starts_with(b" ")) =>
+            {
                 last.end += 1
             }
             _ => spans.push(index..index + 1),
