@@ -26,7 +26,9 @@ def converted(model: str, precision: str) -> Path:
     def linear(spec: Any, *names: str) -> None:
         parts = [weights[f"{n}.weight"] for n in names]
         spec.weight = np.concatenate(parts)
-        spec.bias = np.concatenate([weights.get(f"{n}.bias", np.zeros(len(w), w.dtype)) for n, w in zip(names, parts, strict=True)])
+        spec.bias = np.concatenate(
+            [weights.get(f"{n}.bias", np.zeros(len(w), w.dtype)) for n, w in zip(names, parts, strict=True)]
+        )
 
     def norm(spec: Any, name: str) -> None:
         spec.gamma, spec.beta = weights[f"{name}.weight"], weights[f"{name}.bias"]

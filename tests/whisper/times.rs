@@ -107,7 +107,8 @@ fn a_timestamp_in_the_padding_does_not_skip_the_next_clip() {
     let (folder, mut options) = (saved(&Checkpoint::default()), Options::exact());
     (options.clip_timestamps, options.temperature_increment_on_fallback) = (vec![0.0, 1.0, 2.0], None);
     // Closes the first segment at 7 s, and opens another there.
-    options.logit_bias = vec![(312 + 350, 30.0), (300, 15.0)];
+    options.logit_bias = vec![(312 + 350, 30.0)];
+    options.suppress_tokens = (313..1813).filter(|&id| id != 312 + 350).collect();
     let segments =
         load(folder.path(), Precision::Auto).unwrap().transcribe(SAMPLE, &options).unwrap().segments;
     assert_eq!(

@@ -90,9 +90,12 @@ impl Attempt {
         is_suspect && self.stop == Stop::Ended
     }
 
+    pub(super) fn is_surely_speech(&self) -> bool {
+        self.hearing.is_sure_of_language() || self.grounding == Grounding::Heard
+    }
+
     fn hears_no_speech(&self, plan: &Plan) -> bool {
-        let is_overruled = self.voice.is_some()
-            && (self.hearing.is_sure_of_language() || self.grounding == Grounding::Heard);
+        let is_overruled = self.voice.is_some() && self.is_surely_speech();
         plan.options.no_speech_threshold.is_some_and(|most| self.hearing.no_speech > most) && !is_overruled
     }
 

@@ -36,6 +36,8 @@ struct Trial {
     /// Temperatures that have failed.
     failed: usize,
     best: Option<Attempt>,
+    /// A folded attempt that found no speech. It stands unless the unfolded one clearly finds some.
+    silent: Option<Attempt>,
 }
 
 pub(super) struct Walk {
@@ -159,7 +161,7 @@ impl Walk {
         let Some(window) = self.window() else { return Ok(None) };
         let (hearing, voice) = (session.hearing(self.slot), self.passage.voice(window.clone()));
         let mut attempt = Attempt::new(plan, completion, self.temperature(plan), hearing, voice);
-        if attempt.needs_grounding(plan) {
+        if attempt.needs_grounding(plan) || self.trial.silent.is_some() {
             attempt.grounding = Grounding::of(
                 &words::find_words(plan, session, &self.for_words(&window), &attempt.tokens)?.0,
             );
@@ -170,6 +172,9 @@ impl Walk {
     /// The attempt to keep for this window, or `None` if another should be made.
     fn judge(&mut self, plan: &Plan, attempt: Attempt) -> Option<Attempt> {
         let (options, trial) = (&plan.options, &mut self.trial);
+        if let Some(silent) = trial.silent.take().filter(|_| !attempt.is_surely_speech()) {
+            return Some(silent);
+        }
         // Boosted words look likely to the checks, so a suspect window is judged without them.
         let is_suspect = attempt.grounding != Grounding::Heard
             && (attempt.doubts_speech(plan) || attempt.is_repetitive(plan));
@@ -180,7 +185,7 @@ impl Walk {
         let may_retry = options.temperature_increment_on_fallback.is_some();
         let is_folded = self.encoded.as_ref().is_some_and(|&(_, is_folded)| is_folded);
         if may_retry && is_folded && attempt.drops_clear_voice(plan) {
-            trial.unfolded = true;
+            (trial.unfolded, trial.silent) = (true, Some(attempt));
             return None;
         }
         if !(may_retry && attempt.fails(plan)) {
