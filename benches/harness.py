@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -94,3 +95,22 @@ def error_rate(recordings: list[Recording], texts: list[str], english: bool) -> 
     normalize, score = normalizer(english), jiwer.wer if english else jiwer.cer
     pairs = [(normalize(r.text), normalize(text)) for r, text in zip(recordings, texts, strict=True) if r.text]
     return 100 * float(score([pair[0] for pair in pairs], [pair[1] for pair in pairs])) if pairs else float("nan")
+
+
+def convert(recording: Recording, path: Path, *flags: str) -> Recording:
+    subprocess.run(["ffmpeg", "-nostdin", "-v", "error", "-i", recording.path, *flags, path], check=True)
+    return Recording(path, recording.text)
+
+
+def long_words(recordings: list[Recording]) -> list[str]:
+    """The transcripts' words of seven letters or more."""
+    words = {word for recording in recordings for word in (recording.text or "").lower().split()}
+    return sorted(word for word in words if len(word) >= 7 and word.isalpha())
+
+
+@cache
+def licence_words() -> list[str]:
+    """Words with no tie to the audio: the Apache licence's long ones, in a fixed random order."""
+    text = (Path(__file__).parent.parent / "LICENSE-APACHE").read_text(encoding="utf-8")
+    words = long_words([Recording(Path(), text)])
+    return random.Random(0).sample(words, len(words))

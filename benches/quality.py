@@ -10,20 +10,27 @@ beside them, in NAME.words.tsv. Nothing here is timed. It needs ffmpeg, and GNU 
 import argparse
 import csv
 import difflib
-import random
 import re
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import Recording, enter_virtual_environment, error_rate, normalizer, read_set, run_rushlight
+from harness import (
+    Recording,
+    convert,
+    enter_virtual_environment,
+    error_rate,
+    licence_words,
+    long_words,
+    normalizer,
+    read_set,
+    run_rushlight,
+)
 
 ENGLISH = ["--language", "en"]
 MARGIN = 0.5
-LONG_WORD = 7
 
 # A description with its figures, and whether it is within its limit.
 Check = tuple[str, bool]
@@ -33,19 +40,14 @@ def score(binary: str, flags: list[str], recordings: list[Recording]) -> float:
     return error_rate(recordings, run_rushlight(binary, flags, recordings).texts, english="en" in flags)
 
 
-def lowered(recording: Recording, folder: Path) -> Recording:
-    path = folder / f"{recording.path.stem}.wav"
-    subprocess.run(["ffmpeg", "-nostdin", "-v", "error", "-i", recording.path, "-af", "volume=-30dB", path], check=True)
-    return Recording(path, recording.text)
-
-
 def check_error_rates(binary: str, speech: Path, scratch: Path) -> Iterator[Check]:
     for name, flags in (("short", ENGLISH), ("long", ENGLISH), ("languages", [])):
         recordings = read_set(speech, name)
         default, exact = score(binary, flags, recordings), score(binary, [*flags, "--exact"], recordings)
         yield f"{name}: {default:.2f}% errors, and {exact:.2f}% with --exact", default <= exact + MARGIN
         if name == "long":
-            quiet = score(binary, flags, [lowered(recording, scratch) for recording in recordings])
+            lowered = [convert(each, scratch / f"{each.path.stem}.wav", "-af", "volume=-30dB") for each in recordings]
+            quiet = score(binary, flags, lowered)
             yield f"long, 30 dB lower: {quiet:.2f}% errors", quiet <= min(default, exact) + MARGIN
 
 
@@ -83,21 +85,9 @@ def check_boosts(binary: str, speech: Path, scratch: Path) -> Iterator[Check]:
     description = f"boosts: {recovered} of {len(missed)} words recovered, errors from {plain:.2f}% to {boosted:.2f}%"
     yield description, 2 * recovered >= len(missed) and boosted < plain
     absent = sorted(set(long_words(read_set(speech, "long") + read_set(speech, "words"))) - set(long_words(recordings)))
-    absent += [word for word in unrelated_words() if word not in absent and word not in long_words(recordings)]
+    absent += [word for word in licence_words() if word not in absent and word not in long_words(recordings)]
     distracted, _ = transcribe(absent[:200])
     yield f"{len(absent[:200])} boosted words that are absent: {distracted:.2f}% errors", distracted <= plain + MARGIN
-
-
-def long_words(recordings: list[Recording]) -> list[str]:
-    words = {word for recording in recordings for word in (recording.text or "").lower().split()}
-    return sorted(word for word in words if len(word) >= LONG_WORD and word.isalpha())
-
-
-def unrelated_words() -> list[str]:
-    """Long words of the Apache licence, in a fixed random order."""
-    text = (Path(__file__).parent.parent / "LICENSE-APACHE").read_text(encoding="utf-8")
-    words = long_words([Recording(Path(), text)])
-    return random.Random(0).sample(words, len(words))
 
 
 def main() -> None:
