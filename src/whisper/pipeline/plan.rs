@@ -12,7 +12,7 @@ use crate::whisper::model::Whisper;
 use crate::whisper::{Cancel, Options, Task};
 
 /// The default batch takes about this much for cross-attention keys and values, and at most this many windows.
-const CPU_BATCH: (usize, usize) = (384 << 20, 12);
+const CPU_BATCH: (usize, usize) = (384 << 20, 8);
 const GPU_BATCH: (usize, usize) = (2 << 30, 32);
 /// With more beams than this, it takes fewer windows.
 const USUAL_BEAMS: usize = 5;

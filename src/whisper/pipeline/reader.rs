@@ -12,6 +12,8 @@ use crate::audio::{AudioStream, SAMPLE_RATE};
 use crate::whisper::mel::{FRAMES_PER_SECOND, HOP, MelWriter, Spectrogram};
 use crate::{Audio, Error};
 
+/// Messages that may wait for the model. Few are needed, since reading is far faster than encoding.
+const READ_AHEAD: usize = 6;
 /// While no speech comes, progress is reported after this many samples.
 const QUIET_REPORT: usize = 30 * SAMPLE_RATE;
 
@@ -65,7 +67,7 @@ pub(super) struct Summary {
 
 /// The thread ends when the inputs do, or soon after the receiver is dropped.
 pub(super) fn spawn(plan: Arc<Plan>, inputs: Vec<Audio>) -> Result<Receiver<Message>, Error> {
-    let (sender, receiver) = sync_channel(3 * plan.batch_size.min(16));
+    let (sender, receiver) = sync_channel(READ_AHEAD);
     let reader = Reader { plan, sender };
     let work =
         move || inputs.into_iter().try_for_each(|input| reader.send(Message::Closed(reader.read(input))));
