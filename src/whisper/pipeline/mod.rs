@@ -21,6 +21,7 @@ mod segments;
 mod speech;
 #[cfg(test)]
 mod tests;
+mod trial;
 mod walk;
 mod words;
 

@@ -11,6 +11,7 @@ use super::plan::Plan;
 use super::reader::{Passage, spool_error};
 use super::rules::FinishSegments;
 use super::segments::{self, Split, rounded};
+use super::trial::Trial;
 use super::words::{self, Window};
 use crate::decode::{Completion, Request};
 use crate::ops::LogProbs;
@@ -27,18 +28,6 @@ const LEFT_AFTER_BREAK: f64 = 0.2;
 const LEFT_AFTER_CLOSE: f64 = 1.5;
 /// The fewest frames that a window advances by when times are corrected.
 const LEAST_ADVANCE: usize = 50;
-
-/// How the current window is being tried.
-#[derive(Default)]
-struct Trial {
-    unfolded: bool,
-    unboosted: bool,
-    /// Temperatures that have failed.
-    failed: usize,
-    best: Option<Attempt>,
-    /// A folded attempt that found no speech. It stands unless the unfolded one clearly finds some.
-    silent: Option<Attempt>,
-}
 
 pub(super) struct Walk {
     pub(super) passage: Passage,
@@ -106,13 +95,9 @@ impl Walk {
         Ok(())
     }
 
-    fn temperature(&self, plan: &Plan) -> f32 {
-        plan.options.temperature_after(self.trial.failed).unwrap_or_default()
-    }
-
     /// The next attempt at the current window.
     pub(super) fn request(&self, plan: &Plan, window: &Range<usize>) -> Request {
-        let (prompt, temperature) = (plan.prompt(self.language, &self.history), self.temperature(plan));
+        let (prompt, temperature) = (plan.prompt(self.language, &self.history), self.trial.temperature(plan));
         let mut params = plan.options.sampling(temperature);
         // By the window's place in its recording, so that the batch has no say in the draws.
         params.seed = [self.number, self.seek, self.trial.failed]
@@ -136,12 +121,7 @@ impl Walk {
             params,
             search: plan.options.search(temperature),
             length_penalty: plan.options.length_penalty,
-            steering: plan
-                .unboosted
-                .as_ref()
-                .filter(|_| self.trial.unboosted)
-                .unwrap_or(&plan.steering)
-                .clone(),
+            steering: self.trial.steering(plan),
             rules,
         }
     }
@@ -160,50 +140,17 @@ impl Walk {
     ) -> Result<Option<Vec<Segment>>, Error> {
         let Some(window) = self.window() else { return Ok(None) };
         let (hearing, voice) = (session.hearing(self.slot), self.passage.voice(window.clone()));
-        let mut attempt = Attempt::new(plan, completion, self.temperature(plan), hearing, voice);
-        if attempt.needs_grounding(plan) || self.trial.silent.is_some() {
+        let mut attempt = Attempt::new(plan, completion, self.trial.temperature(plan), hearing, voice);
+        if attempt.needs_grounding(plan) || self.trial.is_second_opinion() {
             attempt.grounding = Grounding::of(
                 &words::find_words(plan, session, &self.for_words(&window), &attempt.tokens)?.0,
             );
         }
-        self.judge(plan, attempt).map(|kept| self.accept(plan, session, window, &kept)).transpose()
-    }
-
-    /// The attempt to keep for this window, or `None` if another should be made.
-    fn judge(&mut self, plan: &Plan, attempt: Attempt) -> Option<Attempt> {
-        let (options, trial) = (&plan.options, &mut self.trial);
-        if let Some(silent) = trial.silent.take().filter(|_| !attempt.is_surely_speech()) {
-            return Some(silent);
-        }
-        // Boosted words look likely to the checks, so a suspect window is judged without them.
-        let is_suspect = attempt.grounding != Grounding::Heard
-            && (attempt.doubts_speech(plan) || attempt.is_repetitive(plan));
-        if plan.unboosted.is_some() && !trial.unboosted && is_suspect {
-            trial.unboosted = true;
-            return None;
-        }
-        let may_retry = options.temperature_increment_on_fallback.is_some();
         let is_folded = self.encoded.as_ref().is_some_and(|&(_, is_folded)| is_folded);
-        if may_retry && is_folded && attempt.drops_clear_voice(plan) {
-            (trial.unfolded, trial.silent) = (true, Some(attempt));
-            return None;
-        }
-        if !(may_retry && attempt.fails(plan)) {
-            return Some(attempt);
-        }
-        let kept = match trial.best.take() {
-            Some(best) if options.stop_loops && !attempt.beats(&best, plan) => best,
-            _ => attempt,
-        };
-        if is_folded {
-            trial.unfolded = true;
-        } else if options.temperature_after(trial.failed + 1).is_some() {
-            trial.failed += 1;
-        } else {
-            return Some(kept);
-        }
-        trial.best = Some(kept);
-        None
+        self.trial
+            .judge(plan, attempt, is_folded)
+            .map(|kept| self.accept(plan, session, window, &kept))
+            .transpose()
     }
 
     /// Turns the kept attempt into segments, and moves on to the next window.
