@@ -117,7 +117,8 @@ impl Reusable {
     ) -> candle_core::Result<Tensor> {
         let all = match self.0.take() {
             Some(all) if all.elem_count() >= rows * width => all,
-            _ => backend.zeros(1, rows * width)?,
+            // In big steps, since each one leaves a hole in the heap.
+            _ => backend.zeros(1, (rows * width).next_power_of_two())?,
         };
         self.0.insert(all).narrow(1, 0, rows * width)?.reshape((rows, width))
     }

@@ -9,6 +9,8 @@ use crate::ops::layers::{Backend, Finish, Linear, Norm, WeightSource, self_atten
 use crate::whisper::checkpoint::{Config, FRAMES_PER_POSITION, Stacked, WINDOW_FRAMES};
 
 const TAPS: usize = 3;
+/// Positions convolved at once. Large passing buffers would fragment the heap over a long recording.
+const PIECE: usize = 252;
 
 pub(super) struct Encoder {
     convolutions: [Linear; 2],
@@ -80,11 +82,13 @@ impl Encoder {
         let projected = workspace.wide.view(backend, rows, 3 * width)?;
         let buffers = workspace.buffers(backend, rows, width)?;
 
-        let embeddings =
-            self.positions.index_select(&Tensor::new(&positions.indices[..], backend.device())?, 0)?;
-        let neighbours = self.first_convolution(backend, config, mel, &positions.indices)?;
-        self.convolutions[1].write(&buffers.mixed, &neighbours, None, Finish::Gelu)?;
-        buffers.state.slice_set(&(embeddings + &buffers.mixed)?, 0, 0)?;
+        let frames = self.first_convolution(backend, config, workspace, mel)?;
+        for (piece, indices) in positions.indices.chunks(PIECE).enumerate() {
+            let convolved = buffers.mixed.narrow(0, 0, indices.len())?;
+            self.convolutions[1].write(&convolved, &neighbours(&frames, indices)?, None, Finish::Gelu)?;
+            let embeddings = self.positions.index_select(&Tensor::new(indices, backend.device())?, 0)?;
+            buffers.state.slice_set(&(embeddings + convolved)?, 0, piece * PIECE)?;
+        }
 
         for (attention, feed_forward) in &self.layers {
             attention.project(&projected, &buffers.state)?;
@@ -101,13 +105,13 @@ impl Encoder {
         self.norm.apply(&buffers.state)
     }
 
-    /// For each position, the first convolution at the three frames that the second one reads.
+    /// A row of zeros, which is the padding before the first frame, and then the first convolution at each frame.
     fn first_convolution(
         &self,
         backend: &Backend,
         config: &Config,
+        workspace: &mut Workspace,
         mel: &[f32],
-        positions: &[u32],
     ) -> candle_core::Result<Tensor> {
         let (bins, width) = (config.sizes.num_mel_bins, config.sizes.d_model);
         // Frames past the audio all see only zeros, so one of them serves for all.
@@ -119,17 +123,19 @@ impl Encoder {
                 target.copy_from_slice(values);
             }
         }
-        // Row 0 stays zero: it is the padding before the first frame.
-        let frames = backend.zeros(1 + distinct, width)?;
+        let frames = workspace.wide.view(backend, 1 + distinct, width)?;
+        frames.slice_set(&backend.zeros(1, width)?, 0, 0)?;
         let taps = backend.upload(taps, &[distinct, TAPS * bins])?;
         self.convolutions[0].write(&frames.narrow(0, 1, distinct)?, &taps, None, Finish::Gelu)?;
-
-        let row =
-            |position: u32, tap: usize| (position as usize * FRAMES_PER_POSITION + tap).min(distinct) as u32;
-        let rows: Vec<u32> =
-            positions.iter().flat_map(|&position| (0..TAPS).map(move |tap| row(position, tap))).collect();
-        frames
-            .index_select(&Tensor::new(rows, backend.device())?, 0)?
-            .reshape((positions.len(), TAPS * width))
+        Ok(frames)
     }
+}
+
+/// For each position, the three rows of `frames` that the second convolution reads, side by side.
+fn neighbours(frames: &Tensor, positions: &[u32]) -> candle_core::Result<Tensor> {
+    let last = frames.dim(0)? - 1;
+    let row = |position: u32, tap: usize| (position as usize * FRAMES_PER_POSITION + tap).min(last) as u32;
+    let rows: Vec<u32> =
+        positions.iter().flat_map(|&position| (0..TAPS).map(move |tap| row(position, tap))).collect();
+    frames.index_select(&Tensor::new(rows, frames.device())?, 0)?.reshape((positions.len(), ()))
 }

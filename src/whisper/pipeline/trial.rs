@@ -37,14 +37,16 @@ impl Trial {
         if let Some(silent) = self.silent.take().filter(|_| !attempt.is_surely_speech()) {
             return Some(silent);
         }
+        let may_retry = options.temperature_increment_on_fallback.is_some();
         // Boosted words look likely to the checks, so a suspect window is judged without them.
         let is_suspect = attempt.grounding != Grounding::Heard
             && (attempt.doubts_speech(plan) || attempt.is_repetitive(plan));
         if plan.unboosted.is_some() && !self.unboosted && is_suspect {
             self.unboosted = true;
+            // A loop is retried unfolded in any case, and one attempt serves for both.
+            self.unfolded |= may_retry && attempt.is_repetitive(plan);
             return None;
         }
-        let may_retry = options.temperature_increment_on_fallback.is_some();
         if may_retry && is_folded && attempt.drops_clear_voice(plan) {
             (self.unfolded, self.silent) = (true, Some(attempt));
             return None;
