@@ -6,13 +6,13 @@ from itertools import dropwhile, takewhile
 from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"
-WIDTH, LEFT, TOP, ROW = 640, 190, 44, 26
+WIDTH, LEFT, TOP, ROW = 680, 230, 44, 26
 
 
 def main() -> None:
     lines = (DOCS / "performance.md").read_text(encoding="utf-8").splitlines()
     table = list(takewhile(lambda line: line.startswith("|"), dropwhile(lambda line: not line.startswith("|"), lines)))
-    cells = [[cell.strip(" *") for cell in line.split("|")] for line in table[2:]]
+    cells = [[cell.strip().replace("`", "") for cell in line.split("|")] for line in table[2:]]
     bars = [(escape(f"{row[1]}, {row[2]}"), float(row[3])) for row in cells]
     scale, bottom = (WIDTH - LEFT - 60) / max(speedup for _, speedup in bars), TOP + ROW * len(bars)
     parts = [
