@@ -11,7 +11,7 @@
 //! Weights have a scale per row and activations one per block, which keeps their outliers local. Either
 //! is then about 1% off. All instruction sets use the same bytes and get the same sums.
 
-use super::math::round;
+use super::math::{ROUNDER, round};
 use super::{LANES, Vector};
 
 pub(super) const BLOCK: usize = 2 * LANES;
@@ -95,8 +95,7 @@ pub(super) fn quantize_activations<V: Vector>(row: &[f32], blocks: &mut [Block],
 /// `as i32` for a whole number under 2²², without the cost of its saturation.
 #[inline(always)]
 fn small_integer(value: f32) -> i32 {
-    const SHIFT: f32 = 12_582_912.0;
-    (value + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits()) as i32
+    (value + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32
 }
 
 /// Writes a row of weights into one `lane` of a panel, and returns its scale.

@@ -5,7 +5,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 use super::Vector;
 
 /// Adding this to a small number leaves it rounded to a whole one in the low bits.
-const ROUNDER: f32 = 12_582_912.0;
+pub(super) const ROUNDER: f32 = 12_582_912.0;
 
 /// The nearest whole number, for magnitudes under 2²².
 #[inline(always)]
