@@ -1,5 +1,7 @@
 //! One attention head over packed keys and values. Only a few rows of scores exist at a time.
 
+use std::ops::Range;
+
 use super::{
     Finish, Isa, Kernel, LANES, Matrix, OperandBuffer, Rows, RowsMut, Storage, TILE_ROWS, Vector, at_least,
     math,
@@ -35,22 +37,13 @@ impl Head {
         buffer: &mut HeadBuffer,
     ) -> Self {
         let (positions, width) = (keys.count(), keys.width());
-        let (centred, transposed) =
-            at_least(&mut buffer.floats, 2 * positions * width).split_at_mut(positions * width);
+        let centred = at_least(&mut buffer.floats, positions * width);
 
         isa.run(Centre { rows: keys, scale: 1.0 / (width as f32).sqrt(), target: centred });
         let keys = Matrix::pack(isa, storage, Rows::dense(centred, width), bias, f32::NEG_INFINITY);
 
         let value_means = isa.run(Centre { rows: values, scale: 1.0, target: centred });
-        for (index, rows) in centred.chunks(LANES * width).enumerate() {
-            for (channel, column) in transposed.chunks_mut(positions).enumerate() {
-                column[index * LANES..]
-                    .iter_mut()
-                    .zip(rows.chunks_exact(width))
-                    .for_each(|(target, row)| *target = row[channel]);
-            }
-        }
-        let values = Matrix::pack(isa, storage, Rows::dense(transposed, positions), &[], 0.0);
+        let values = Matrix::pack_columns(isa, storage, Rows::dense(centred, width));
         Self { keys, values, value_means, positions }
     }
 
@@ -70,6 +63,7 @@ impl Head {
         for first in (0..queries.count()).step_by(QUERY_ROWS) {
             let mut output = output.take_rows(QUERY_ROWS);
             let count = output.count();
+            isa.run(Prefetch(queries, first + count..queries.count().min(first + count + QUERY_ROWS)));
             let scores = at_least(&mut buffer.floats, count * width);
             self.score(
                 isa,
@@ -94,6 +88,20 @@ impl Head {
     }
 }
 
+/// Starts fetching some of a head's rows. They are too far apart for the CPU to do so by itself.
+struct Prefetch<'a>(Rows<'a>, Range<usize>);
+
+impl Kernel for Prefetch<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        for index in self.1 {
+            self.0.row(index).iter().step_by(LANES).for_each(V::prefetch);
+        }
+    }
+}
+
 /// Copies rows less their mean, times `scale`, and returns the mean.
 struct Centre<'a> {
     rows: Rows<'a>,
@@ -106,13 +114,11 @@ impl Kernel for Centre<'_> {
 
     #[inline(always)]
     fn run<V: Vector>(self) -> Vec<f32> {
-        // The rows are too far apart for the CPU to fetch them ahead by itself.
-        const AHEAD: usize = 8;
+        const AHEAD: usize = 16;
         let (count, width) = (self.rows.count(), self.rows.width());
         let mut means = vec![0.0; width];
         for (index, target) in self.target.chunks_mut(width).enumerate() {
-            let ahead = self.rows.row((index + AHEAD).min(count - 1));
-            ahead.iter().step_by(LANES).chain(ahead.last()).for_each(V::prefetch);
+            Prefetch(self.rows, index + AHEAD..count.min(index + AHEAD + 1)).run::<V>();
             let lines = self.rows.row(index).as_chunks().0.iter().zip(target.as_chunks_mut().0);
             for ((values, target), mean) in lines.zip(means.as_chunks_mut().0) {
                 *target = *values;

@@ -9,8 +9,8 @@ use std::mem::{offset_of, transmute};
 
 use half::{bf16, f16};
 
-use super::int8::{self, Block, WeightBlock};
-use super::{Kernel, LANES, Vector};
+use super::int8::{self, BLOCK, Block, WeightBlock};
+use super::{Kernel, LANES, Vector, avx2_quantize};
 
 pub(super) fn detected() -> bool {
     is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c")
@@ -268,6 +268,15 @@ impl<const VNNI: bool> Vector for Avx2<VNNI> {
     }
 
     #[inline(always)]
+    fn quantize(row: &[f32], blocks: &mut [Block], step: usize) {
+        // SAFETY: the CPU has the features; see `Vector`.
+        let done = unsafe { avx2_quantize::quantize::<VNNI>(row, blocks, step) };
+        if let Some(rest) = blocks.get_mut(done * step..) {
+            int8::quantize_activations::<Self>(&row[done * BLOCK..], rest, step);
+        }
+    }
+
+    #[inline(always)]
     fn int_block<const R: usize, const P: usize>(
         rows: &[Block; R],
         panels: [&WeightBlock; P],
@@ -287,15 +296,18 @@ macro_rules! add_row {
     ($row:literal, $low:ident, $high:ident) => {
         concat!(
             ".if ", $row, " < {count}\n",
-            ".if \\quad == 0\n",
-            "vbroadcastss ", stringify!($low), ", dword ptr [{rows} + ", $row, " * {size} + {offset}]\n",
-            "vmovaps ", stringify!($high), ", ", stringify!($low), "\n",
-            ".endif\n",
             "vbroadcastss ymm14, dword ptr [{rows} + ", $row, " * {size} + 4 * \\quad]\n",
+            ".if \\quad == 0\n",
+            "vpmaddubsw ", stringify!($low), ", ymm12, ymm14\n",
+            "vpmaddubsw ", stringify!($high), ", ymm13, ymm14\n",
+            "vbroadcastss ymm15, dword ptr [{rows} + ", $row, " * {size} + {offset}]\n",
+            "vpaddw ", stringify!($high), ", ", stringify!($high), ", ymm15\n",
+            ".else\n",
             "vpmaddubsw ymm15, ymm12, ymm14\n",
             "vpmaddubsw ymm14, ymm13, ymm14\n",
-            "vpaddw ", stringify!($low), ", ", stringify!($low), ", ymm15\n",
             "vpaddw ", stringify!($high), ", ", stringify!($high), ", ymm14\n",
+            ".endif\n",
+            "vpaddw ", stringify!($low), ", ", stringify!($low), ", ymm15\n",
             ".endif",
         )
     };

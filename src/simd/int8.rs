@@ -12,18 +12,20 @@
 //! is then about 1% off. All instruction sets use the same bytes and get the same sums.
 
 use super::math::{ROUNDER, round};
-use super::{LANES, Vector};
+use super::{LANES, Rows, Vector};
 
 pub(super) const BLOCK: usize = 2 * LANES;
 pub(super) const QUADS: usize = BLOCK / 4;
 
 // Rounding sixteen values adds at most 2 to their length, and (160 + 2) × (200 + 2) < 2¹⁵.
-const ACTIVATION_LENGTH: f32 = 160.0;
+pub(super) const ACTIVATION_LENGTH: f32 = 160.0;
 const WEIGHT_LENGTH: f32 = 200.0;
-const SMALLEST_SCALE: f32 = 1e-18;
+/// Rounding adds at most 1 to it.
+pub(super) const LARGEST_PAIR: f32 = 127.0;
+pub(super) const SMALLEST_SCALE: f32 = 1e-18;
 
 /// Thirty-two quantised activations.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[repr(C)]
 pub(crate) struct Block {
     pub(super) quads: [[i8; 4]; QUADS],
@@ -77,7 +79,8 @@ pub(super) fn quantize_activations<V: Vector>(row: &[f32], blocks: &mut [Block],
     for (index, values) in row.chunks(BLOCK).enumerate() {
         let block = &mut blocks[index * step];
         let (first, second) = halves::<V>(values);
-        let by_pair = first.abs().add(second.abs()).max(V::splat(SMALLEST_SCALE)).max_lane() * (1.0 / 127.0);
+        let by_pair =
+            first.abs().add(second.abs()).max(V::splat(SMALLEST_SCALE)).max_lane() * (1.0 / LARGEST_PAIR);
         let by_length = larger_lane_energy(first, second).sqrt() * (1.0 / ACTIVATION_LENGTH);
         block.scale = if by_pair > by_length { by_pair } else { by_length };
     }
@@ -98,6 +101,11 @@ fn small_integer(value: f32) -> i32 {
     (value + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32
 }
 
+#[inline(always)]
+fn weight_scale(largest: f32, lane_energy: f32) -> f32 {
+    (largest / 127.0).max(lane_energy.sqrt() / WEIGHT_LENGTH)
+}
+
 /// Writes a row of weights into one `lane` of a panel, and returns its scale.
 #[inline(always)]
 pub(super) fn quantize_weights<V: Vector>(row: &[f32], panel: &mut [WeightBlock], lane: usize) -> f32 {
@@ -108,7 +116,7 @@ pub(super) fn quantize_weights<V: Vector>(row: &[f32], panel: &mut [WeightBlock]
         let own = larger_lane_energy(first, second);
         energy = if own > energy { own } else { energy };
     }
-    let scale = (largest.max_lane() / 127.0).max(energy.sqrt() / WEIGHT_LENGTH);
+    let scale = weight_scale(largest.max_lane(), energy);
     let inverse = V::splat(1.0 / scale);
     for (values, block) in row.chunks(BLOCK).zip(panel) {
         let (first, second) = halves::<V>(values);
@@ -119,4 +127,43 @@ pub(super) fn quantize_weights<V: Vector>(row: &[f32], panel: &mut [WeightBlock]
         }
     }
     scale
+}
+
+/// [`quantize_weights`] for a whole panel, whose weights are the first sixteen columns of `columns`.
+#[inline(always)]
+pub(super) fn quantize_weight_columns<V: Vector>(columns: Rows, panel: &mut [WeightBlock]) -> [f32; LANES] {
+    let (mut largest, mut energy) = (V::splat(SMALLEST_SCALE), V::splat(0.0));
+    for first in (0..columns.count()).step_by(BLOCK) {
+        let (mut even, mut odd) = (V::splat(0.0), V::splat(0.0));
+        for index in (first..first + BLOCK).step_by(2) {
+            let (a, b) = (line::<V>(columns, index), line::<V>(columns, index + 1));
+            (even, odd, largest) = (a.mul_add(a, even), b.mul_add(b, odd), a.abs().max(b.abs()).max(largest));
+        }
+        energy = even.max(odd).max(energy);
+    }
+    let (mut scales, energy) = (largest.to_array(), energy.to_array());
+    for lane in 0..LANES {
+        scales[lane] = weight_scale(scales[lane], energy[lane]);
+    }
+    let inverse = V::splat(1.0).div(V::load(&scales));
+    for (index, bytes) in panel.as_flattened_mut().iter_mut().enumerate() {
+        let (first, mut quads) = (index / QUADS * BLOCK + index % QUADS * 2, [0_u32; LANES]);
+        for (place, offset) in [0, LANES, 1, LANES + 1].into_iter().enumerate() {
+            let shifted =
+                line::<V>(columns, first + offset).mul_add(inverse, V::splat(ROUNDER + 128.0)).to_array();
+            for lane in 0..LANES {
+                quads[lane] |= (shifted[lane].to_bits() & 0xff) << (8 * place);
+            }
+        }
+        for (target, quad) in bytes.as_chunks_mut().0.iter_mut().zip(quads) {
+            *target = quad.to_le_bytes();
+        }
+    }
+    scales
+}
+
+/// The first sixteen values of a row, or zeros past the last one.
+#[inline(always)]
+fn line<V: Vector>(rows: Rows, index: usize) -> V {
+    if index < rows.count() { V::load_or(rows.row(index), 0.0) } else { V::splat(0.0) }
 }

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use half::f16;
 
 use super::int8::{self, BLOCK, QUADS};
-use super::{Element, Isa, Kernel, LANES, Rows, Vector};
+use super::{CACHE_LINE, Element, Isa, Kernel, LANES, Rows, Vector};
 
 /// How a [`Matrix`] keeps its values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,9 +38,9 @@ pub(super) struct Aligned<T> {
 
 impl<T: Copy + Default> Aligned<T> {
     fn zeros(len: usize) -> Self {
-        let slack = 64 / size_of::<T>();
+        let slack = CACHE_LINE / size_of::<T>();
         let values = vec![T::default(); len + slack];
-        Self { start: values.as_ptr().align_offset(64).min(slack), values, len }
+        Self { start: values.as_ptr().align_offset(CACHE_LINE).min(slack), values, len }
     }
 
     #[inline(always)]
@@ -80,6 +80,19 @@ impl Matrix {
             _ => Panels::F32(isa.run(PackFloats(weights, PhantomData))),
         };
         Self { panels, depth: weights.width(), scales, biases }
+    }
+
+    /// Packs one output from each of `weights`' columns, which number a multiple of [`LANES`]. There is no bias.
+    pub(crate) fn pack_columns(isa: Isa, storage: Storage, weights: Rows) -> Self {
+        let mut scales = vec![[1.0; LANES]; weights.width() / LANES];
+        let panels = match storage {
+            Storage::Int8 => Panels::Int8(isa.run(PackByteColumns { weights, scales: &mut scales })),
+            _ if storage.narrows(isa, weights) => {
+                Panels::F16(isa.run(PackFloatColumns(weights, PhantomData)))
+            }
+            _ => Panels::F32(isa.run(PackFloatColumns(weights, PhantomData))),
+        };
+        Self { panels, depth: weights.count(), biases: vec![[0.0; LANES]; scales.len()], scales }
     }
 
     /// The number of outputs, padding included.
@@ -161,6 +174,49 @@ impl Kernel for PackBytes<'_> {
             } else {
                 int8::quantize_weights::<V>(weights.row(index), panel, index % LANES)
             };
+        }
+        packed
+    }
+}
+
+struct PackFloatColumns<'a, T>(Rows<'a>, PhantomData<T>);
+
+impl<T: Element> Kernel for PackFloatColumns<'_, T> {
+    type Output = Aligned<T>;
+
+    #[inline(always)]
+    fn run<V: Vector>(self) -> Aligned<T> {
+        let Self(weights, _) = self;
+        let mut packed = Aligned::<T>::zeros(weights.count() * weights.width());
+        let lines = packed.get_mut().as_chunks_mut().0;
+        for index in 0..weights.count() {
+            for (panel, values) in weights.row(index).as_chunks().0.iter().enumerate() {
+                T::store(V::load(values), &mut lines[panel * weights.count() + index]);
+            }
+        }
+        packed
+    }
+}
+
+struct PackByteColumns<'a> {
+    weights: Rows<'a>,
+    scales: &'a mut [[f32; LANES]],
+}
+
+impl Kernel for PackByteColumns<'_> {
+    type Output = Aligned<u8>;
+
+    #[inline(always)]
+    fn run<V: Vector>(self) -> Aligned<u8> {
+        let Self { weights, scales } = self;
+        let depth = weights.count().div_ceil(BLOCK);
+        let mut packed = Aligned::zeros(weights.width() * depth * BLOCK);
+        let panels = packed.get_mut().as_chunks_mut().0.as_chunks_mut::<QUADS>().0.chunks_mut(depth);
+        for (index, (panel, scales)) in panels.zip(scales).enumerate() {
+            *scales = int8::quantize_weight_columns::<V>(
+                weights.columns(index * LANES..(index + 1) * LANES),
+                panel,
+            );
         }
         packed
     }

@@ -80,6 +80,64 @@ fn byte_sums_do_not_overflow_when_rows_are_parallel() {
     }
 }
 
+#[derive(Clone, Copy)]
+struct QuantizeBothWays<'a>(&'a [f32]);
+
+impl Kernel for QuantizeBothWays<'_> {
+    type Output = [Vec<int8::Block>; 2];
+
+    #[inline(always)]
+    fn run<V: Vector>(self) -> Self::Output {
+        // Every third block, and no room after the last.
+        let mut fast = vec![int8::Block::default(); 3 * self.0.len().div_ceil(int8::BLOCK) - 2];
+        let mut plain = fast.clone();
+        V::quantize(self.0, &mut fast, 3);
+        int8::quantize_activations::<V>(self.0, &mut plain, 3);
+        [fast, plain]
+    }
+}
+
+#[test]
+fn the_fast_and_plain_quantisers_give_the_same_blocks() {
+    for length in 1..=420 {
+        let mut row = noise(length as u64, length, 1.0);
+        // Flat blocks are bound by their length, peaked ones by a pair, and some are empty.
+        for (index, block) in row.chunks_mut(int8::BLOCK).enumerate() {
+            let shape =
+                [|x| x, |x: f32| 1e3 * x.powi(15), f32::signum, |_| 0.0, |_| 1e-3][(index + length) % 5];
+            block.iter_mut().for_each(|value| *value = shape(*value));
+        }
+        for isa in Isa::available() {
+            let [fast, plain] = isa.run(QuantizeBothWays(&row));
+            assert_eq!(fast, plain, "{isa:?}, {length}");
+        }
+    }
+}
+
+#[test]
+fn packing_columns_is_packing_the_transposed_rows() {
+    for (depth, outputs) in [(1, 16), (31, 32), (32, 16), (33, 48), (150, 64)] {
+        // Signs alone reach the bound on a block's length, since each input row is parallel to a column.
+        for shape in [|x: f32| x.powi(9), f32::signum] {
+            let columns: Vec<f32> = noise(1, depth * outputs, 1.0).into_iter().map(shape).collect();
+            let rows: Vec<f32> =
+                (0..columns.len()).map(|i| columns[i % depth * outputs + i / depth]).collect();
+            let (columns, rows) = (Rows::dense(&columns, outputs), Rows::dense(&rows, depth));
+            for isa in Isa::available() {
+                for (storage, _) in STORAGES {
+                    let [found, expected] = [
+                        Matrix::pack_columns(isa, storage, columns),
+                        Matrix::pack(isa, storage, rows, &[], 0.0),
+                    ]
+                    .map(|matrix| product(isa, &matrix, rows, outputs, Finish::Store));
+                    let expected: Vec<f64> = expected.into_iter().map(f64::from).collect();
+                    assert_close(&found, &expected, 1e-5, (isa, storage, depth));
+                }
+            }
+        }
+    }
+}
+
 #[test]
 fn lossless_storage_narrows_only_when_nothing_changes() {
     let mut weights: Vec<f32> = noise(1, 40 * 21, 1.0).iter().map(|&w| f16::from_f32(w).to_f32()).collect();

@@ -8,6 +8,8 @@ mod attention;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
+mod avx2_quantize;
+#[cfg(target_arch = "x86_64")]
 mod avx512;
 mod element;
 mod int8;
@@ -29,7 +31,7 @@ pub(crate) use matrix::{Matrix, Storage};
 pub(crate) use multiply::{Finish, TILE_ROWS};
 pub(crate) use operand::{Affine, NORM_EPSILON, Operand, OperandBuffer, at_least};
 pub(crate) use rows::{Rows, RowsMut};
-pub(crate) use vector::{LANES, Vector};
+pub(crate) use vector::{CACHE_LINE, LANES, Vector};
 
 #[cfg(test)]
 mod matrix_tests;

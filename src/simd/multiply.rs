@@ -11,6 +11,7 @@ pub(crate) const TILE_ROWS: usize = 6;
 
 /// Tiles no deeper than this, such as attention scores, are over before a prefetch could help.
 const SHALLOW: usize = 128;
+const BLOCKS_AHEAD: usize = 3;
 
 /// What becomes of a product, once its bias is added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +104,13 @@ impl Tiles for Bytes<'_> {
         for (k, blocks) in band.iter().enumerate() {
             // SAFETY: `slices` cut every panel to `depth`, the band's length.
             let lines: [_; P] = from_fn(|p| unsafe { panels[p].get_unchecked(k) });
+            // The first band brings the weights in. With one panel in flight, the CPU would wait for each line.
+            if P == 1
+                && row == 0
+                && let Some(ahead) = self.weights.get(panel * depth + k + BLOCKS_AHEAD)
+            {
+                ahead.iter().for_each(V::prefetch);
+            }
             let sums = V::int_block(blocks, lines);
             for r in 0..R {
                 for p in 0..P {

@@ -1,7 +1,7 @@
 //! The rows that a [`Matrix`](super::Matrix) multiplies, normalised and quantised on the way in.
 
-use super::int8::{self, BLOCK, Block};
-use super::{Isa, Kernel, LANES, Rows, TILE_ROWS, Vector};
+use super::int8::{BLOCK, Block};
+use super::{CACHE_LINE, Isa, Kernel, LANES, Rows, TILE_ROWS, Vector};
 
 /// The variance that layer normalisation adds before it divides.
 pub(crate) const NORM_EPSILON: f32 = 1e-5;
@@ -57,12 +57,13 @@ impl OperandBuffer {
     }
 }
 
-/// The first `len` values of a scratch buffer, which grows but is never cleared.
+/// `len` values of a scratch buffer, which grows but is never cleared. They start on a cache line if they can.
 pub(crate) fn at_least<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
-    if buffer.len() < len {
-        buffer.resize(len, T::default());
+    if buffer.len() < len + LANES {
+        buffer.resize(len + LANES, T::default());
     }
-    &mut buffer[..len]
+    let start = buffer.as_ptr().align_offset(CACHE_LINE).min(LANES);
+    &mut buffer[start..][..len]
 }
 
 struct Normalize<'a> {
@@ -113,11 +114,7 @@ impl Kernel for Quantize<'_> {
         for (index, band) in self.blocks.chunks_mut(TILE_ROWS * depth).enumerate() {
             let count = band.len() / depth;
             for row in 0..count {
-                int8::quantize_activations::<V>(
-                    self.rows.row(index * TILE_ROWS + row),
-                    &mut band[row..],
-                    count,
-                );
+                V::quantize(self.rows.row(index * TILE_ROWS + row), &mut band[row..], count);
             }
         }
     }

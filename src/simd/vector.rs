@@ -6,6 +6,8 @@ use super::int8::{self, Block, WeightBlock};
 
 /// The width of a [`Vector`]. Narrower instruction sets use several registers for one.
 pub(crate) const LANES: usize = 16;
+/// In bytes. A vector that straddles two takes twice as long to load or store.
+pub(crate) const CACHE_LINE: usize = 64;
 
 /// Sixteen `f32` lanes.
 ///
@@ -68,6 +70,12 @@ pub(crate) trait Vector: Copy {
         panels: [&WeightBlock; P],
     ) -> [[Self::Int; P]; R] {
         int8::block_sums::<Self, R, P>(rows, panels)
+    }
+
+    /// [`int8::quantize_activations`], unless the instruction set has a faster way.
+    #[inline(always)]
+    fn quantize(row: &[f32], blocks: &mut [Block], step: usize) {
+        int8::quantize_activations::<Self>(row, blocks, step);
     }
 
     #[inline(always)]

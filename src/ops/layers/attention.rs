@@ -56,7 +56,7 @@ impl Packer {
             let parts = [head, self.heads + head].map(|part| pairs.columns(part * width..(part + 1) * width));
             with_buffer(|buffer| Head::pack(self.isa, self.storage, parts, key_bias, buffer))
         };
-        (0..self.heads).into_par_iter().map(pack).collect()
+        (0..self.heads).into_par_iter().with_max_len(1).map(pack).collect()
     }
 }
 
@@ -75,7 +75,7 @@ pub(super) fn attend_packed(isa: Isa, runs: &[(usize, &[Head])], queries: Rows, 
         }
         first += count;
     }
-    tasks.into_par_iter().with_max_len(2).for_each(|(head, queries, output)| {
+    tasks.into_par_iter().with_max_len(1).for_each(|(head, queries, output)| {
         with_buffer(|buffer| head.attend(isa, queries, output, buffer));
     });
 }

@@ -2,7 +2,7 @@
 
 use candle_core::{DType, Device, Result, Tensor};
 
-use crate::simd::{Isa, Storage};
+use crate::simd::{CACHE_LINE, Isa, LANES, Storage};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Backend {
@@ -46,7 +46,12 @@ impl Backend {
 
     /// Room for activations.
     pub(crate) fn zeros(&self, rows: usize, width: usize) -> Result<Tensor> {
-        Tensor::zeros((rows, width), self.dtype(), self.device())
+        if let Self::Dense { device, dtype } = self {
+            return Tensor::zeros((rows, width), *dtype, device);
+        }
+        let values = vec![0.0_f32; rows * width + LANES];
+        let (start, length) = (values.as_ptr().align_offset(CACHE_LINE).min(LANES), values.len());
+        Tensor::from_vec(values, length, &Device::Cpu)?.narrow(0, start, rows * width)?.reshape((rows, width))
     }
 
     /// Host values as activations.

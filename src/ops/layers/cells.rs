@@ -200,10 +200,13 @@ impl CellAttention<'_> {
     fn attend<T: Element>(&self, mut output: RowsMut, queries: Rows, cache: &[T], key_bias: &[f32]) {
         let (reads, heads) = (self.reads, self.cache.heads);
         let rows: Vec<_> = reads.spans.iter().map(|span| (span.clone(), output.take_rows(1))).collect();
-        rows.into_par_iter().enumerate().for_each_init(Vec::new, |scores, (index, (span, mut output))| {
-            let (query, output) = (queries.row(index), output.row(0));
-            Isa::selected().run(AttendOne { query, output, cache, key_bias, reads, span, heads, scores });
-        });
+        rows.into_par_iter().with_max_len(1).enumerate().for_each_init(
+            Vec::new,
+            |scores, (index, (span, mut output))| {
+                let (query, output) = (queries.row(index), output.row(0));
+                Isa::selected().run(AttendOne { query, output, cache, key_bias, reads, span, heads, scores });
+            },
+        );
     }
 }
 

@@ -1,6 +1,7 @@
 //! A linear layer, with the normalisation before it and the GELU or residual after it fused in.
 
 use std::cell::Cell;
+use std::sync::{Mutex, PoisonError};
 
 use candle_core::{CpuStorage, InplaceOp2, Layout, Result, Tensor};
 use rayon::prelude::*;
@@ -15,6 +16,10 @@ use crate::simd::{
 pub(super) const SLAB: usize = 64;
 /// The most rows that a thread takes at once, so that they stay in its cache while the weights stream by.
 const BLOCK_ROWS: usize = 10 * TILE_ROWS;
+/// Fewer rows do not pay for reading all the weights.
+const FEWEST_ROWS: usize = 2 * TILE_ROWS;
+/// The most slabs that a thread takes at once, so that none waits long for another.
+const TASK_SLABS: usize = 8;
 
 /// An `[outputs, depth]` matrix that is read piece by piece, so that it never has to be in memory as `f32`.
 pub(crate) trait WeightSource: Sync {
@@ -144,23 +149,26 @@ impl PackedLinear<'_> {
 
     /// Shares the weights among the threads, so that each weight is read from memory once.
     pub(super) fn by_columns(&self, input: Operand, mut output: RowsMut) {
-        let share = self.slabs.len().div_ceil(4 * rayon::current_num_threads());
+        let share = self.slabs.len().div_ceil(4 * rayon::current_num_threads()).min(TASK_SLABS);
         let tasks: Vec<_> =
             self.slabs.chunks(share).map(|slabs| (slabs, output.take_columns(share * SLAB))).collect();
-        tasks.into_par_iter().for_each(|(slabs, output)| self.multiply(slabs, input, output));
+        tasks.into_par_iter().with_max_len(1).for_each(|(slabs, output)| self.multiply(slabs, input, output));
     }
 
-    fn by_rows(&self, input: Rows, mut output: RowsMut) {
-        let threads = rayon::current_num_threads();
-        let blocks = input.count().div_ceil(BLOCK_ROWS).next_multiple_of(threads);
-        let tiles = input.count().div_ceil(TILE_ROWS);
-        let edge = |block: usize| input.count().min(block * tiles / blocks * TILE_ROWS);
-        let task = |block| {
-            (input.rows(edge(block)..edge(block + 1)), output.take_rows(edge(block + 1) - edge(block)))
+    /// Hands out blocks of rows that shrink towards the end, so that the threads finish together.
+    fn by_rows(&self, input: Rows, output: RowsMut) {
+        let (threads, left) = (rayon::current_num_threads(), Mutex::new(output));
+        let next = || {
+            let mut left = left.lock().unwrap_or_else(PoisonError::into_inner);
+            let first = input.count() - left.count();
+            let share = left.count().div_ceil(2 * threads).next_multiple_of(TILE_ROWS);
+            let output = left.take_rows(share.clamp(FEWEST_ROWS, BLOCK_ROWS));
+            (output.count() > 0).then(|| (input.rows(first..first + output.count()), output))
         };
-        let tasks: Vec<_> = (0..blocks).map(task).collect();
-        tasks.into_par_iter().with_max_len(1).for_each(|(input, output)| {
-            self.with_operand(input, |input| self.multiply(self.slabs, input, output));
+        (0..threads).into_par_iter().with_max_len(1).for_each(|_| {
+            while let Some((input, output)) = next() {
+                self.with_operand(input, |input| self.multiply(self.slabs, input, output));
+            }
         });
     }
 

@@ -10,6 +10,7 @@ mod cuda;
 mod dense;
 mod linear;
 mod memory;
+mod positions;
 #[cfg(test)]
 mod tests;
 mod views;
@@ -20,6 +21,7 @@ pub(crate) use backend::Backend;
 pub(crate) use cells::{CellCache, Reads, Writes};
 pub(crate) use linear::{Linear, Norm, WeightSource};
 pub(crate) use memory::{MemoryCache, MemoryReads};
+pub(crate) use positions::add_rows;
 pub(crate) use vocabulary::Vocabulary;
 
 pub(crate) use crate::simd::{Finish, Storage};

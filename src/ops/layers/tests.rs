@@ -70,6 +70,30 @@ fn linear_layers_match_however_the_work_is_split() {
 }
 
 #[test]
+fn a_linear_layer_reads_overlapping_rows() {
+    assert_like_twin(|backend| {
+        let (input, output) = (random(1, 1, 3216).flatten_all()?.unfold(0, 48, 32)?, backend.zeros(100, 16)?);
+        Linear::load(backend, &random(2, 16, 48), vec![0.0; 16])?.write(
+            &output,
+            &input,
+            None,
+            Finish::Store,
+        )?;
+        Ok(output)
+    });
+}
+
+#[test]
+fn positions_are_added_by_index_and_refused_past_the_table() {
+    assert_like_twin(|backend| {
+        let (state, table) = (random(1, 4, 32), random(2, 9, 32));
+        assert!(add_rows(backend, &state, &table, &[0, 1, 9, 2]).is_err());
+        add_rows(backend, &state, &table, &[8, 0, 3, 3])?;
+        Ok(state)
+    });
+}
+
+#[test]
 fn self_attention_matches_with_a_bias_on_each_key() {
     for (rows, heads, width) in [(1, 1, 16), (17, 2, 64), (203, 3, 48)] {
         assert_like_twin(|backend| {

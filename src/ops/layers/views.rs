@@ -4,7 +4,7 @@ use candle_core::{CpuStorage, Layout, Result, bail};
 
 use crate::simd::{Rows, RowsMut};
 
-/// The count, width and stride of a matrix whose rows are each contiguous.
+/// The count, width and stride of a matrix whose rows are each contiguous, and apart.
 pub(super) fn geometry(layout: &Layout) -> Result<(usize, usize, usize)> {
     match (layout.dims(), layout.stride()) {
         (&[count, width], &[stride, 1]) if stride >= width => Ok((count, width, stride)),
@@ -12,8 +12,11 @@ pub(super) fn geometry(layout: &Layout) -> Result<(usize, usize, usize)> {
     }
 }
 
+/// Rows to read, which may overlap.
 pub(super) fn rows<'a>(storage: &'a CpuStorage, layout: &Layout) -> Result<Rows<'a>> {
-    let (count, width, stride) = geometry(layout)?;
+    let (&[count, width], &[stride, 1]) = (layout.dims(), layout.stride()) else {
+        bail!("a layer needs a matrix with contiguous rows, not {layout:?}");
+    };
     Ok(Rows::new(&storage.as_slice()?[layout.start_offset()..], count, width, stride))
 }
 

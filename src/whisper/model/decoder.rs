@@ -5,7 +5,7 @@ use candle_core::{Result, Tensor};
 use super::blocks::{Attention, FeedForward, Loader, Workspace};
 use crate::Error;
 use crate::ops::layers::{
-    Backend, CellCache, Finish, Linear, MemoryCache, MemoryReads, Norm, Reads, Vocabulary, Writes,
+    Backend, CellCache, Finish, Linear, MemoryCache, MemoryReads, Norm, Reads, Vocabulary, Writes, add_rows,
 };
 use crate::whisper::checkpoint::Config;
 
@@ -111,9 +111,8 @@ impl Decoder {
             (projected.narrow(1, 0, width)?, projected.narrow(1, width, 2 * width)?);
         let buffers = workspace.buffers(backend, rows, width)?;
 
-        let positions =
-            self.positions.index_select(&Tensor::new(&pass.positions[..], backend.device())?, 0)?;
-        buffers.state.slice_set(&(self.embeddings.embed(&pass.tokens)? + positions)?, 0, 0)?;
+        buffers.state.slice_set(&self.embeddings.embed(&pass.tokens)?, 0, 0)?;
+        add_rows(backend, &buffers.state, &self.positions, &pass.positions)?;
         for (index, (layer, cache)) in self.layers.iter().zip(caches).enumerate() {
             layer.own.project(&projected, &buffers.state)?;
             cache.own.write(&own_pairs, &pass.writes)?;

@@ -5,11 +5,11 @@ use candle_core::Tensor;
 use super::Positions;
 use super::blocks::{Attention, FeedForward, Loader, Workspace};
 use crate::Error;
-use crate::ops::layers::{Backend, Finish, Linear, Norm, WeightSource, self_attention};
+use crate::ops::layers::{Backend, Finish, Linear, Norm, WeightSource, add_rows, self_attention};
 use crate::whisper::checkpoint::{Config, FRAMES_PER_POSITION, Stacked, WINDOW_FRAMES};
 
 const TAPS: usize = 3;
-/// Positions convolved at once. Large passing buffers would fragment the heap over a long recording.
+/// Positions of padding convolved at once. Large passing buffers would fragment the heap over a long recording.
 const PIECE: usize = 252;
 
 pub(super) struct Encoder {
@@ -83,12 +83,8 @@ impl Encoder {
         let buffers = workspace.buffers(backend, rows, width)?;
 
         let frames = self.first_convolution(backend, config, workspace, mel)?;
-        for (piece, indices) in positions.indices.chunks(PIECE).enumerate() {
-            let convolved = buffers.mixed.narrow(0, 0, indices.len())?;
-            self.convolutions[1].write(&convolved, &neighbours(&frames, indices)?, None, Finish::Gelu)?;
-            let embeddings = self.positions.index_select(&Tensor::new(indices, backend.device())?, 0)?;
-            buffers.state.slice_set(&(embeddings + convolved)?, 0, piece * PIECE)?;
-        }
+        self.second_convolution(&buffers.state, &frames, &positions.indices)?;
+        add_rows(backend, &buffers.state, &self.positions, &positions.indices)?;
 
         for (attention, feed_forward) in &self.layers {
             attention.project(&projected, &buffers.state)?;
@@ -128,6 +124,26 @@ impl Encoder {
         let taps = backend.upload(taps, &[distinct, TAPS * bins])?;
         self.convolutions[0].write(&frames.narrow(0, 1, distinct)?, &taps, None, Finish::Gelu)?;
         Ok(frames)
+    }
+
+    fn second_convolution(
+        &self,
+        state: &Tensor,
+        frames: &Tensor,
+        positions: &[u32],
+    ) -> candle_core::Result<()> {
+        let write = |first: usize, taps: &Tensor| {
+            self.convolutions[1].write(&state.narrow(0, first, taps.dim(0)?)?, taps, None, Finish::Gelu)
+        };
+        // The audio's own positions come first and in order, so their taps are a view of overlapping rows.
+        let width = frames.dim(1)?;
+        let overlapping = frames.flatten_all()?.unfold(0, TAPS * width, FRAMES_PER_POSITION * width)?;
+        let in_order = (0..overlapping.dim(0)? as u32).zip(positions).take_while(|(a, b)| a == *b).count();
+        write(0, &overlapping.narrow(0, 0, in_order)?)?;
+        for (piece, positions) in positions[in_order..].chunks(PIECE).enumerate() {
+            write(in_order + piece * PIECE, &neighbours(frames, positions)?)?;
+        }
+        Ok(())
     }
 }
 
