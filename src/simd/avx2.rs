@@ -9,7 +9,7 @@ use std::mem::{offset_of, transmute};
 
 use half::{bf16, f16};
 
-use super::int8::{self, BLOCK, Block, WeightBlock};
+use super::int8::{self, Block, WeightBlock};
 use super::{Kernel, LANES, Vector, avx2_quantize};
 
 pub(super) fn detected() -> bool {
@@ -270,10 +270,7 @@ impl<const VNNI: bool> Vector for Avx2<VNNI> {
     #[inline(always)]
     fn quantize(row: &[f32], blocks: &mut [Block], step: usize) {
         // SAFETY: the CPU has the features; see `Vector`.
-        let done = unsafe { avx2_quantize::quantize::<VNNI>(row, blocks, step) };
-        if let Some(rest) = blocks.get_mut(done * step..) {
-            int8::quantize_activations::<Self>(&row[done * BLOCK..], rest, step);
-        }
+        unsafe { avx2_quantize::quantize::<Self, VNNI>(row, blocks, step) }
     }
 
     #[inline(always)]

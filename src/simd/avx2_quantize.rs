@@ -1,11 +1,12 @@
-//! [`int8::quantize_activations`](super::int8::quantize_activations) for AVX2, four blocks at a time.
+//! [`int8::quantize_activations`] for AVX2, four blocks at a time.
 //!
 //! Summing across a register's lanes is most of the plain version's work. Here four blocks share each such step.
 
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::int8::{ACTIVATION_LENGTH, BLOCK, Block, LARGEST_PAIR, QUADS, SMALLEST_SCALE};
+use super::Vector;
+use super::int8::{self, ACTIVATION_LENGTH, BLOCK, Block, LARGEST_PAIR, QUADS, SMALLEST_SCALE};
 
 const GROUP: usize = 4;
 /// Where [`reduce`] leaves each block's pair of lanes.
@@ -13,10 +14,24 @@ const PLACES: [usize; GROUP] = [0, 4, 2, 6];
 
 type Values = [__m256; 4];
 
-/// Quantises the row's whole groups into every `step`-th block, and returns how many blocks that was.
+/// Writes a row to every `step`-th block. `VNNI` says whether `V` sums in 32 bits.
+///
+/// # Safety
+///
+/// The CPU must have AVX2 and FMA.
+#[inline(always)]
+pub(super) unsafe fn quantize<V: Vector, const VNNI: bool>(row: &[f32], blocks: &mut [Block], step: usize) {
+    // SAFETY: the caller vouches for the features.
+    let done = unsafe { quantize_groups::<VNNI>(row, blocks, step) };
+    if let Some(rest) = blocks.get_mut(done * step..) {
+        int8::quantize_activations::<V>(&row[done * BLOCK..], rest, step);
+    }
+}
+
+/// Quantises the row's whole groups, and returns how many blocks that was.
 #[inline]
 #[target_feature(enable = "avx2,fma")]
-pub(super) fn quantize<const VNNI: bool>(row: &[f32], blocks: &mut [Block], step: usize) -> usize {
+fn quantize_groups<const VNNI: bool>(row: &[f32], blocks: &mut [Block], step: usize) -> usize {
     let groups = row.as_chunks::<BLOCK>().0.as_chunks::<GROUP>().0;
     // Two passes, so that one group's reductions overlap with the next one's.
     for (index, group) in groups.iter().enumerate() {
@@ -98,7 +113,7 @@ fn to_bytes([a, b, c, d]: Values, scale: f32) -> __m256i {
     _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_shuffle_epi8(bytes, order))
 }
 
-/// [`Vector::int_offset`](super::Vector::int_offset) for each block, from the 16-bit sums of its pairs of bytes.
+/// [`Vector::int_offset`] for each block, from the 16-bit sums of its pairs of bytes.
 #[inline]
 #[target_feature(enable = "avx2")]
 fn offsets<const VNNI: bool>(sums: [__m256; GROUP]) -> [i32; 8] {

@@ -5,7 +5,8 @@ use std::mem::transmute;
 
 use half::{bf16, f16};
 
-use super::{Kernel, LANES, Vector};
+use super::int8::Block;
+use super::{Kernel, LANES, Vector, avx2_quantize};
 
 pub(super) fn detected() -> bool {
     super::avx2::detected() && is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512vnni")
@@ -158,6 +159,12 @@ impl Vector for Avx512 {
     #[inline(always)]
     fn int_offset(sums: [i32; 2]) -> i32 {
         sums[0].wrapping_add(sums[1]).wrapping_mul(-128)
+    }
+
+    #[inline(always)]
+    fn quantize(row: &[f32], blocks: &mut [Block], step: usize) {
+        // SAFETY: `detected` asks for AVX2 and FMA too.
+        unsafe { avx2_quantize::quantize::<Self, true>(row, blocks, step) }
     }
 
     #[inline(always)]

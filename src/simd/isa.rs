@@ -49,24 +49,15 @@ impl Isa {
         found.into_iter().filter(|&(_, present)| present).map(|(kind, _)| Self(kind)).collect()
     }
 
-    /// The one that `RUSHLIGHT_ISA` names if the CPU has it, or else the fastest that is on by default.
+    /// The one that `RUSHLIGHT_ISA` names if the CPU has it, or else the fastest.
     pub(crate) fn selected() -> Self {
         static SELECTED: LazyLock<Isa> = LazyLock::new(|| {
             let available = Isa::available();
             let wanted = std::env::var("RUSHLIGHT_ISA").unwrap_or_default();
             let named = available.iter().find(|isa| isa.name() == wanted);
-            *named.or(available.iter().rfind(|isa| isa.is_default())).unwrap_or(&Isa(Kind::Portable))
+            *named.or(available.last()).unwrap_or(&Isa(Kind::Portable))
         });
         *SELECTED
-    }
-
-    /// A variant whose tests have never run, on hardware or in an emulator, must be asked for by name.
-    fn is_default(self) -> bool {
-        match self.0 {
-            #[cfg(target_arch = "x86_64")]
-            Kind::AvxVnni | Kind::Avx512 => false,
-            _ => true,
-        }
     }
 
     /// Whether it widens `f16` and multiplies bytes in vectors, so that narrow weights save time.

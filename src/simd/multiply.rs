@@ -104,12 +104,13 @@ impl Tiles for Bytes<'_> {
         for (k, blocks) in band.iter().enumerate() {
             // SAFETY: `slices` cut every panel to `depth`, the band's length.
             let lines: [_; P] = from_fn(|p| unsafe { panels[p].get_unchecked(k) });
-            // The first band brings the weights in. With one panel in flight, the CPU would wait for each line.
-            if P == 1
-                && row == 0
-                && let Some(ahead) = self.weights.get(panel * depth + k + BLOCKS_AHEAD)
-            {
-                ahead.iter().for_each(V::prefetch);
+            // The first band brings the weights in. With several rows to multiply, the CPU does not read ahead enough.
+            if R > 2 && row == 0 {
+                for p in 0..P {
+                    if let Some(ahead) = self.weights.get((panel + p) * depth + k + BLOCKS_AHEAD) {
+                        ahead.iter().for_each(V::prefetch);
+                    }
+                }
             }
             let sums = V::int_block(blocks, lines);
             for r in 0..R {

@@ -95,7 +95,8 @@ impl Vector for Portable {
 
     #[inline(always)]
     fn sum_even_odd(self) -> [f32; 2] {
-        from_fn(|first| self.0[first..].iter().step_by(2).sum())
+        let eight: [f32; 8] = from_fn(|i| self.0[i] + self.0[i + 8]);
+        from_fn(|i| (eight[i] + eight[i + 4]) + (eight[i + 2] + eight[i + 6]))
     }
 
     #[inline(always)]

@@ -38,7 +38,7 @@ impl Kernel for EveryOperation {
             V::load_or(&self.0[..5], 7.0),
         ];
         let mut results: Vec<f32> = vectors.into_iter().flat_map(V::to_array).collect();
-        results.extend(whole_a.sum_even_odd());
+        results.extend(a.sum_even_odd());
         results.extend([a.max_lane(), a.greater_mask(b).into()]);
         results.extend(whole_a.interleave_bytes(whole_b).map(f32::from));
         results
@@ -93,10 +93,10 @@ fn exp_and_gelu_keep_their_error_bounds() {
 }
 
 #[test]
-fn the_default_is_the_fastest_instruction_set_that_has_been_run() {
+fn the_default_is_the_widest_instruction_set() {
     let names: Vec<_> = Isa::available().into_iter().map(Isa::name).collect();
     println!("this CPU has {names:?}");
-    let proven = names.iter().rfind(|name| ["portable", "avx2", "neon", "neon-dot"].contains(name));
-    let asked = names.iter().find(|&&name| std::env::var("RUSHLIGHT_ISA").is_ok_and(|asked| asked == name));
-    assert_eq!(Some(&Isa::selected().name()), asked.or(proven));
+    let asked = std::env::var("RUSHLIGHT_ISA").unwrap_or_default();
+    let order = [&asked, "avx512", "avx-vnni", "avx2", "neon-dot", "neon", "portable"];
+    assert_eq!(Some(Isa::selected().name()), order.into_iter().find(|name| names.contains(name)));
 }

@@ -42,7 +42,7 @@ pub(crate) trait Vector: Copy {
     /// Moves each lane's low nine bits into its sign and exponent.
     fn low_bits_to_exponent(self) -> Self;
 
-    /// The sum of the even lanes, and that of the odd ones.
+    /// The sum of the even lanes, and that of the odd ones. Every instruction set adds halves, so all round alike.
     fn sum_even_odd(self) -> [f32; 2];
     /// The largest lane. None may be NaN.
     fn max_lane(self) -> f32;
