@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::ErrorKind::{NotADirectory, NotFound};
-use std::io::Read;
+use std::io::ErrorKind::{InvalidData, NotADirectory, NotFound};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -18,8 +18,8 @@ pub(super) const TOKENIZER: &str = "tokenizer.json";
 pub(super) const WEIGHTS: &str = "model.safetensors";
 pub(super) const INDEX: &str = "model.safetensors.index.json";
 
-/// The limit for a config or an index. The index of large-v3 is about a hundredth of it.
-const MAX_JSON_BYTES: u64 = 16 << 20;
+/// Far above any real settings, tokenizer, index or safetensors header.
+pub(crate) const MAX_JSON_BYTES: u64 = 16 << 20;
 const CTRANSLATE2: &str = "faster-whisper's CTranslate2 format";
 
 /// The local files of a checkpoint.
@@ -87,7 +87,7 @@ pub(super) fn gather(model: &str, source: &mut impl Source) -> Result<ModelFiles
     };
     for path in &weights {
         const POINTER: &[u8] = b"version https://git-lfs";
-        if read_start(path, POINTER.len() as u64)? == POINTER {
+        if read_start(path, POINTER.len() as u64).map_err(HubError::reading(path))? == POINTER {
             return Err(HubError::unusable(
                 model,
                 "has Git LFS pointers for weights: run `git lfs pull` in it",
@@ -160,26 +160,38 @@ fn shards(model: &str, index: &Path, source: &mut impl Source) -> Result<Vec<Pat
     names.iter().map(shard).collect()
 }
 
-fn read_start(path: &Path, limit: u64) -> Result<Vec<u8>, HubError> {
+fn read_start(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(limit).read_to_end(&mut bytes))
-        .map_err(HubError::reading(path))?;
+    File::open(path)?.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 
-fn read_json<T: DeserializeOwned>(model: &str, name: &str, path: &Path) -> Result<T, HubError> {
+/// A settings, tokenizer or index file, less any byte-order mark. One that is too long or not UTF-8 is `InvalidData`.
+pub(crate) fn read_json_text(path: &Path) -> io::Result<String> {
     let bytes = read_start(path, MAX_JSON_BYTES + 1)?;
-    let parsed = if bytes.len() as u64 > MAX_JSON_BYTES {
-        Err(format!("it is over the limit of {} MiB", MAX_JSON_BYTES >> 20))
-    } else {
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        serde_json::from_slice(json).map_err(|error| error.to_string())
-    };
-    parsed.map_err(|cause| {
+    if bytes.len() as u64 > MAX_JSON_BYTES {
+        return Err(io::Error::new(
+            InvalidData,
+            format!("it is over the limit of {} MiB", MAX_JSON_BYTES >> 20),
+        ));
+    }
+    let mut text = String::from_utf8(bytes).map_err(|cause| io::Error::new(InvalidData, cause))?;
+    if text.starts_with('\u{feff}') {
+        text.remove(0);
+    }
+    Ok(text)
+}
+
+fn read_json<T: DeserializeOwned>(model: &str, name: &str, path: &Path) -> Result<T, HubError> {
+    let damaged = |cause: String| {
         HubError::unusable(
             model,
             format!("has a damaged {name} ({cause:.200}): replace {path:?} with valid UTF-8 JSON"),
         )
-    })
+    };
+    match read_json_text(path) {
+        Ok(text) => serde_json::from_str(&text).map_err(|cause| damaged(cause.to_string())),
+        Err(cause) if cause.kind() == InvalidData => Err(damaged(cause.to_string())),
+        Err(cause) => Err(HubError::reading(path)(cause)),
+    }
 }

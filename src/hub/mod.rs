@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use error::HubError;
-pub(crate) use files::ModelFiles;
+pub(crate) use files::{MAX_JSON_BYTES, ModelFiles, read_json_text};
 use name::Model;
 pub(crate) use name::{Lack, lack};
 

@@ -14,8 +14,9 @@ use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 use zerocopy::IntoBytes;
 
-use super::{FETCH_AGAIN, MAX_JSON_BYTES, unreadable};
+use super::{FETCH_AGAIN, unreadable};
 use crate::Error;
+use crate::hub::MAX_JSON_BYTES;
 use crate::ops::layers::WeightSource;
 
 const LENGTH_BYTES: u64 = 8;
