@@ -8,6 +8,7 @@ use crate::whisper::checkpoint::Tokens;
 const SOME_NO_SPEECH: f32 = 0.2;
 const UNSURE_LANGUAGE: f32 = 0.7;
 const SURE_LANGUAGE: f32 = 0.9;
+const UNSURE_TRUST: f32 = 0.25;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Hearing {
@@ -28,9 +29,33 @@ impl Hearing {
         self.language_share > Some(SURE_LANGUAGE)
     }
 
+    /// How far its choice of language counts, from 0 to 1. Music can fall just short of being doubtful, so the
+    /// weight of an unsure choice fades to nothing on the way there.
+    pub(crate) fn trust_in_language(&self) -> f32 {
+        match self.language_share {
+            Some(..UNSURE_LANGUAGE) => {
+                UNSURE_TRUST * (1.0 - self.no_speech / SOME_NO_SPEECH).max(0.0).powi(2)
+            }
+            _ => 1.0 - self.no_speech,
+        }
+    }
+
     /// Whether it may well not be speech. A model with no languages goes by `is_unsure` instead.
     pub(crate) fn is_doubtful(&self, is_unsure: bool) -> bool {
         self.no_speech > SOME_NO_SPEECH
             && self.language_share.map_or(is_unsure, |share| share < UNSURE_LANGUAGE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn music_that_is_nearly_doubtful_has_next_to_no_say_in_the_language() {
+        let trust = |no_speech, share| Hearing { no_speech, language_share: Some(share) }.trust_in_language();
+        assert!(trust(0.195, 0.6) < 1e-3 && trust(0.205, 0.6) == 0.0);
+        assert!(trust(0.01, 0.6) > 0.2, "speech in one of two close languages");
+        assert!(trust(0.02, 0.98) > 0.9);
     }
 }

@@ -46,7 +46,7 @@ pub(super) struct Evidence {
 impl Evidence {
     /// Adds a window. One that no speech detector has been over settles the matter.
     pub(super) fn add(&mut self, probabilities: &[f32], hearing: Hearing, voice: Option<Voice>) {
-        let trust = if hearing.is_doubtful(false) { DOUBTFUL_WEIGHT } else { 1.0 - hearing.no_speech };
+        let trust = hearing.trust_in_language().max(DOUBTFUL_WEIGHT);
         let confidence = probabilities.iter().copied().fold(0.0, f32::max);
         let seconds =
             voice.map_or(ENOUGH_SECONDS, |voice| (voice.seconds as f32 * trust * confidence).max(1e-6));
