@@ -140,7 +140,7 @@ fn stages(model: &Arc<Whisper>) -> Result<Vec<(String, Tensor)>> {
         stages.push((format!("logits of step {step}"), logits));
         session.copy_rows(copies)?;
     }
-    let alignment = session.align(1, &[start], &[60, 61, 62], 65)?;
+    let alignment = session.align(1, &[start], &[60, 61, 62], 65, true)?;
     let probabilities = Tensor::new(alignment.probabilities, &candle_core::Device::Cpu)?;
     stages.push(("log attention".into(), alignment.attention.log()?));
     stages.push(("log probabilities".into(), probabilities.log()?));

@@ -101,7 +101,8 @@ pub struct Options {
     pub detect_speech: bool,
     /// Encode a short window's padding at a fraction of the cost. On by default.
     pub fold_padding: bool,
-    /// Stop a loop as soon as it shows, and keep the best attempt if all fail. On by default.
+    /// Stop a loop as soon as it shows, cut a window where the model loses its place, and keep the best attempt if
+    /// all fail. On by default.
     pub stop_loops: bool,
     /// Keep times in order and inside the recording, and correct the words' early bias. On by default.
     pub correct_times: bool,

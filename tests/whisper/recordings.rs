@@ -84,7 +84,9 @@ fn the_language_is_that_of_the_speech_or_of_each_window() {
     let parts =
         [("nonspeech/brahms-strings.ogg", 1.0), ("languages/de-0.ogg", 1.0), ("languages/ja-0.wav", 1.0)];
     let (file, mut options) = (joined(&parts, 35), Options::default());
-    assert_eq!(BASE.transcribe(file.path(), &options).unwrap().language, "de");
+    let transcript = BASE.transcribe(file.path(), &options).unwrap();
+    assert_eq!(transcript.language, "de");
+    assert!(transcript.segments[0].start > 115.0, "the music gave {:?}", transcript.segments[0].text);
     (options.language_per_window, options.word_timestamps) = (true, true);
     let segments = BASE.transcribe(file.path(), &options).unwrap().segments;
     let last = segments.last().unwrap();

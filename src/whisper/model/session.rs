@@ -26,7 +26,7 @@ struct Slot {
 pub(crate) struct Alignment {
     /// `[heads, tokens, positions]`: the alignment heads' attention to the audio's own positions.
     pub(crate) attention: Tensor,
-    /// Of each text token, among the text tokens.
+    /// Of each text token, among the text tokens. Zeros, unless they were asked for.
     pub(crate) probabilities: Vec<f32>,
 }
 
@@ -83,6 +83,7 @@ impl Session {
         prefix: &[u32],
         text: &[u32],
         positions: usize,
+        is_scored: bool,
     ) -> Result<Alignment> {
         let model = Arc::clone(&self.model);
         let tokens = [prefix, text, &[model.tokens.end]].concat();
@@ -96,6 +97,10 @@ impl Session {
         let states = self
             .forward(&[Feed { tag: slot, row: self.rows.len() - 1, position: 0, tokens: &tokens }], watch)?;
 
+        let attention = Tensor::stack(&heads, 0)?;
+        if !is_scored {
+            return Ok(Alignment { attention, probabilities: vec![0.0; text.len()] });
+        }
         let mut chosen = Vec::with_capacity(text.len());
         for ids in text.chunks(PROJECTED_ROWS) {
             let states = states.narrow(0, prefix.len() - 1 + chosen.len(), ids.len())?;
@@ -104,7 +109,7 @@ impl Session {
             let ids = Tensor::from_slice(ids, (ids.len(), 1), logits.device())?;
             chosen.extend(among_text.gather(&ids, D::Minus1)?.flatten_all()?.to_vec1::<f32>()?);
         }
-        Ok(Alignment { attention: Tensor::stack(&heads, 0)?, probabilities: chosen })
+        Ok(Alignment { attention, probabilities: chosen })
     }
 
     fn forward(

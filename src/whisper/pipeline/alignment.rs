@@ -20,16 +20,14 @@ pub(super) struct Placement {
 /// Places the tokens that `rows` of `attention` predict. It is `[heads, tokens, positions]`.
 pub(super) fn place(attention: &Tensor, rows: Range<usize>) -> Result<Vec<Placement>, Error> {
     let (heads, tokens, positions) = attention.dims3()?;
-    // Every token also attends thinly to the whole window and heavily to a few fixed places. That would put each
-    // centre near the middle, so only what a token adds to the others' mean counts, squared.
-    let mean = attention.mean(0)?;
-    let own = mean.narrow(0, rows.start, rows.len())?.broadcast_sub(&mean.mean_keepdim(0)?)?.relu()?;
-    let moments = attention_moments(&(own * positions as f64)?.sqr()?.t()?, 1, positions)?;
+    let mut weights =
+        attention.to_device(&Device::Cpu)?.to_dtype(DType::F32)?.flatten_all()?.to_vec1::<f32>()?;
+    let own = own_attention(&weights, (tokens, positions), rows.clone());
+    let own = Tensor::from_vec(own, (rows.len(), positions), attention.device())?;
+    let moments = attention_moments(&own.t()?, 1, positions)?;
     let along_time = |pairs: &Tensor| pairs.narrow(1, 1, 1)?.flatten_all()?.to_vec1::<f32>();
     let (centers, variances) = (along_time(&moments.centroid)?, along_time(&moments.variance)?);
 
-    let mut weights =
-        attention.to_device(&Device::Cpu)?.to_dtype(DType::F32)?.flatten_all()?.to_vec1::<f32>()?;
     weights.par_chunks_mut(tokens * positions).for_each(|head| {
         standardise_columns(head, positions);
         head.chunks_mut(positions).for_each(median_filter);
@@ -43,6 +41,29 @@ pub(super) fn place(attention: &Tensor, rows: Range<usize>) -> Result<Vec<Placem
     }
     let placements = warp(&costs, positions).into_iter().zip(centers).zip(variances);
     Ok(placements.map(|((start, center), variance)| Placement { start, center, variance }).collect())
+}
+
+/// Every token also attends thinly to the whole window and heavily to a few fixed places. That would put each
+/// centre near the middle, so only what a token adds to the others' mean counts, squared.
+///
+/// It is written out because candle would hand tensors of this size to threads of its own.
+fn own_attention(heads: &[f32], (tokens, positions): (usize, usize), rows: Range<usize>) -> Vec<f32> {
+    let mean = |values: &[f32], length: usize| {
+        let (mut means, share) = (vec![0.0; length], length as f32 / values.len() as f32);
+        for part in values.chunks(length) {
+            means.iter_mut().zip(part).for_each(|(mean, value)| *mean += value * share);
+        }
+        means
+    };
+    let by_token = mean(heads, tokens * positions);
+    let common = mean(&by_token, positions);
+    let mut own = by_token[rows.start * positions..rows.end * positions].to_vec();
+    for row in own.chunks_mut(positions) {
+        for (value, common) in row.iter_mut().zip(&common) {
+            *value = ((*value - common).max(0.0) * positions as f32).powi(2);
+        }
+    }
+    own
 }
 
 /// Gives each position a mean of 0 and a deviation of 1 over the tokens.
@@ -136,6 +157,19 @@ mod tests {
                 assert_eq!(filtered[index as usize], window[3]);
             }
         }
+    }
+
+    #[test]
+    fn own_attention_matches_tensor_ops() -> candle_core::Result<()> {
+        let mut rng = StdRng::seed_from_u64(2);
+        let values: Vec<f32> = (0..3 * 5 * 7).map(|_| rng.random_range(0.0..0.3)).collect();
+        let mean = Tensor::from_slice(&values, (3, 5, 7), &Device::Cpu)?.mean(0)?;
+        let own = mean.narrow(0, 1, 3)?.broadcast_sub(&mean.mean_keepdim(0)?)?.relu()?;
+        let expected = (own * 7.0)?.sqr()?.flatten_all()?.to_vec1::<f32>()?;
+        let found = own_attention(&values, (5, 7), 1..4);
+        assert_eq!(found.len(), expected.len());
+        assert!(found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-5));
+        Ok(())
     }
 
     #[test]

@@ -10,6 +10,7 @@ use super::plan::Plan;
 use super::rules::LoopGuard;
 use super::speech::Voice;
 use crate::decode::{Completion, Stop};
+use crate::whisper::checkpoint::FRAMES_PER_POSITION;
 use crate::whisper::model::Hearing;
 
 /// The mean log-probability above which text is fluent.
@@ -25,6 +26,8 @@ pub(super) struct Attempt {
     pub(super) hearing: Hearing,
     pub(super) grounding: Grounding,
     voice: Option<Voice>,
+    /// It has text, but only marks, such as the dots and notes that the model writes for music.
+    is_wordless: bool,
     stop: Stop,
 }
 
@@ -44,7 +47,9 @@ impl Attempt {
     ) -> Self {
         let Completion { mut tokens, log_prob, stop } = completion;
         let avg_logprob = log_prob / (tokens.len() + 1) as f32;
-        let compression_ratio = compression_ratio(plan.model.tokens.decode(&tokens).trim());
+        let text = plan.model.tokens.decode(&tokens);
+        let compression_ratio = compression_ratio(text.trim());
+        let is_wordless = !text.trim().is_empty() && !text.chars().any(char::is_alphanumeric);
         if stop == Stop::GivenUp {
             tokens.truncate(
                 LoopGuard { end: plan.model.tokens.end }.length_before_repeats(&tokens).unwrap_or(usize::MAX),
@@ -58,7 +63,24 @@ impl Attempt {
             hearing,
             grounding: Grounding::Unknown,
             voice,
+            is_wordless,
             stop,
+        }
+    }
+
+    /// Makes it the attempt at a window of only `frames`, which hold its first `text_tokens`.
+    pub(super) fn close_after(&mut self, plan: &Plan, text_tokens: usize, frames: usize) {
+        let tokens = &plan.model.tokens;
+        let mut left = text_tokens;
+        self.tokens.retain(|&id| {
+            let is_kept = left > 0;
+            left -= usize::from(is_kept && id < tokens.end);
+            is_kept
+        });
+        if plan.options.timestamps {
+            // Timestamps have the highest ids, and may not run backwards.
+            let close = tokens.first_timestamp() + (frames / FRAMES_PER_POSITION) as u32;
+            self.tokens.push(self.tokens.iter().copied().fold(close, u32::max));
         }
     }
 
@@ -104,7 +126,8 @@ impl Attempt {
         let is_asked = self.voice.is_some() && plan.options.no_speech_threshold.is_some();
         // Close languages share their probability, so fluent text in one that the user named is trusted.
         let is_halting = self.avg_logprob < FLUENT;
-        is_asked && self.hearing.is_doubtful(is_halting) && (is_halting || plan.language.is_none())
+        let is_doubtful = self.hearing.is_doubtful(is_halting) && (is_halting || plan.language.is_none());
+        is_asked && (is_doubtful || (self.is_wordless && !self.hearing.is_sure_of_language()))
     }
 
     pub(super) fn doubts_speech(&self, plan: &Plan) -> bool {
@@ -120,6 +143,7 @@ impl Attempt {
                 self.grounding == Grounding::Invented
                     || !voice.is_clear
                     || is_sparse
+                    || self.is_wordless
                     || self.is_repetitive(plan)
                     || (self.hears_no_speech(plan) && self.avg_logprob < FLUENT)
             },

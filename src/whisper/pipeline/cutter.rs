@@ -20,6 +20,10 @@ const GAP: usize = frames(3000);
 /// A full window is cut at the best pause after this.
 const EARLIEST_CUT: usize = frames(20_000);
 const PAUSE: usize = frames(320);
+/// A second more in the window is worth a pause that is a little less clear.
+const FULLNESS_WORTH: f32 = 0.1;
+/// A second nearer to a stumble is worth much more.
+const NEARNESS_WORTH: f32 = 1.0;
 /// Quieter speech is raised to this level, since the model hears it better there.
 const LEAST_LEVEL: f32 = 0.03;
 
@@ -105,15 +109,25 @@ impl Cutter {
         if self.frames.len() <= WINDOW {
             return is_last.then(|| (window.len().min(speech_end + TAIL), false));
         }
-        let cost = |cut: usize| {
-            // A second more in the window is worth a pause that is a little less clear.
-            pause_cost(window, cut - PAUSE / 2..cut + PAUSE / 2) - 0.1 * cut as f32 / frames(1000) as f32
-        };
-        (EARLIEST_CUT..WINDOW - PAUSE / 2)
-            .map(|cut| (cost(cut), cut))
-            .min_by(|a, b| a.0.total_cmp(&b.0))
-            .map(|best| (best.1, true))
+        best_pause(window, EARLIEST_CUT..WINDOW, WINDOW, FULLNESS_WORTH).map(|cut| (cut, true))
     }
+}
+
+/// A clear pause that is close to the frame `wanted`.
+pub(super) fn pause_near(all: &[Frame], among: Range<usize>, wanted: usize) -> Option<usize> {
+    best_pause(all, among, wanted, NEARNESS_WORTH)
+}
+
+/// The clearest pause `among` the frames. Each second from the frame `wanted` adds `worth` to a pause's cost.
+fn best_pause(all: &[Frame], among: Range<usize>, wanted: usize, worth: f32) -> Option<usize> {
+    let cost = |cut: usize| {
+        let distance = cut.abs_diff(wanted) as f32 / frames(1000) as f32;
+        pause_cost(all, cut - PAUSE / 2..cut + PAUSE / 2) + worth * distance
+    };
+    (among.start.max(PAUSE / 2)..among.end.min(all.len().saturating_sub(PAUSE / 2)))
+        .map(|cut| (cost(cut), cut))
+        .min_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|best| best.1)
 }
 
 /// Low where it is quiet and unlike speech. Power counts too, for speech that never pauses.

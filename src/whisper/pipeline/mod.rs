@@ -19,6 +19,7 @@ mod rules;
 mod run;
 mod segments;
 mod speech;
+mod stumble;
 #[cfg(test)]
 mod tests;
 mod trial;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
-use super::cutter::{Cutter, Stretch};
+use super::cutter::{self, Cutter, Stretch};
 use super::plan::Plan;
 use super::speech::{FRAME, Frame, Voice};
 use crate::audio::{AudioStream, SAMPLE_RATE};
@@ -34,10 +34,29 @@ impl Passage {
         self.offset + frame as f64 / FRAMES_PER_SECOND
     }
 
-    /// The last mel frame that has `seconds` of detected speech after it.
-    pub(super) fn last_frame_with_speech_left(&self, seconds: f64) -> Option<usize> {
-        let mut speech = self.activity.as_ref()?.iter().enumerate().filter(|(_, frame)| frame.is_speech);
+    /// The last mel frame that has `seconds` of detected speech between it and `end`.
+    pub(super) fn last_frame_with_speech_left(&self, seconds: f64, end: usize) -> Option<usize> {
+        let frames = self.activity.as_ref()?.iter().take((end * HOP).div_ceil(FRAME));
+        let mut speech = frames.enumerate().filter(|(_, frame)| frame.is_speech);
         Some(speech.nth_back((seconds * SAMPLE_RATE as f64) as usize / FRAME)?.0 * FRAME / HOP)
+    }
+
+    /// The mel frame of a clear pause that is close to `time`, and `among` these frames.
+    pub(super) fn pause_near(&self, time: f64, among: Range<usize>) -> Option<usize> {
+        let at = |frame: usize| frame * HOP / FRAME;
+        let wanted = at(((time - self.offset) * FRAMES_PER_SECOND) as usize);
+        Some(
+            cutter::pause_near(self.activity.as_ref()?, at(among.start)..at(among.end), wanted)? * FRAME
+                / HOP,
+        )
+    }
+
+    /// Makes every window end at this mel frame, or start there.
+    pub(super) fn cut_at(&mut self, frame: usize) {
+        if let Some(index) = self.clips.iter().position(|clip| clip.contains(&frame)) {
+            let end = std::mem::replace(&mut self.clips[index].end, frame);
+            self.clips.insert(index + 1, frame..end);
+        }
     }
 
     /// What the detector found in these mel frames.

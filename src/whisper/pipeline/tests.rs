@@ -1,10 +1,10 @@
 //! The pipeline's parts that need no model.
 
-use super::cutter::{Cutter, Stretch};
+use super::cutter::{self, Cutter, Stretch};
 use super::rules::LoopGuard;
 use super::speech::Frame;
-use super::{pauses, segments};
-use crate::{Segment, Word};
+use super::{pauses, segments, stumble};
+use crate::{Segment, Token, Word};
 
 const SECOND: usize = 16_000;
 
@@ -103,4 +103,54 @@ fn a_pause_is_taken_out_of_the_word_after_it() {
     }];
     pauses::exclude(&mut segments, &pauses::find(&frames, 10.0));
     assert_eq!(segments[0].words, Some(vec![word(10.0, 11.2), word(12.0, 12.5), word(12.5, 13.0)]));
+}
+
+#[test]
+fn only_text_that_echoes_itself_is_searched_for_stumbles() {
+    let prose: Vec<u32> = (0..60).chain(10..16).collect();
+    let count = [[1, 2, 3, 4], [5, 6, 7, 4], [1, 2, 3, 4], [1, 2, 3, 4], [5, 6, 7, 4]].concat();
+    assert_eq!([&prose[..], &count, &[]].map(stumble::repeats_itself), [false, true, false]);
+}
+
+#[test]
+fn a_stumble_is_sound_with_no_word_or_words_with_no_time() {
+    let find = |ends: &[f64], tokens: usize, pauses: &[(f64, f64)]| {
+        let tokens = vec![Token::default(); tokens];
+        let word =
+            |pair: &[f64]| Word { start: pair[0], end: pair[1], tokens: tokens.clone(), ..Word::default() };
+        let pauses: Vec<_> = pauses.iter().map(|pause| pause.0..pause.1).collect();
+        stumble::find(&ends.windows(2).map(word).collect::<Vec<_>>(), &pauses)
+    };
+    let stretched = [0.0, 0.5, 1.0, 3.0, 3.5];
+    assert_eq!(find(&stretched, 1, &[(2.0, 2.5)]), Some(2.0));
+    assert_eq!(find(&stretched, 1, &[(1.0, 2.5)]), None, "a long pause");
+    assert_eq!(find(&stretched, 5, &[(2.0, 2.5)]), None, "a long word");
+    assert_eq!(find(&[0.0, 0.5, 1.0, 1.0, 1.0, 1.0, 1.5], 1, &[]), Some(1.0));
+    assert_eq!(find(&[0.0, 0.5, 1.0, 1.0, 1.5, 1.5, 2.0], 1, &[]), None, "single short words");
+    assert_eq!(find(&[], 1, &[]), None);
+}
+
+#[test]
+fn of_equal_pauses_the_nearest_one_in_bounds_is_taken() {
+    let frame = |index: usize| match index % 200 {
+        90..110 => Frame { voice_power: 1e-6, ..Frame::default() },
+        _ => Frame { voice_power: 0.01, score: 0.9, ..Frame::default() },
+    };
+    let frames: Vec<_> = (0..1000).map(frame).collect();
+    assert_eq!(cutter::pause_near(&frames, 0..5000, 560), Some(500));
+    assert_eq!(cutter::pause_near(&frames, 250..450, 420), Some(300));
+    assert_eq!(cutter::pause_near(&frames, 2000..3000, 2500), None);
+}
+
+#[test]
+fn only_words_before_any_stumble_are_kept() {
+    let word = |pair: &[f64]| Word {
+        start: pair[0],
+        end: pair[1],
+        tokens: vec![Token::default(); 2],
+        ..Word::default()
+    };
+    let words: Vec<_> = [0.0, 0.5, 1.0, 1.5, 4.0, 4.5].windows(2).map(word).collect();
+    let kept = [0.1, 1.1, 1.6, 4.2].map(|time| stumble::tokens_to_keep(time, &words, &[]));
+    assert_eq!(kept, [None, Some(4), None, None]);
 }

@@ -11,6 +11,7 @@ use super::plan::Plan;
 use super::reader::{Passage, spool_error};
 use super::rules::FinishSegments;
 use super::segments::{self, Split, rounded};
+use super::stumble::{Cut, Suspect};
 use super::trial::Trial;
 use super::words::{self, Window};
 use crate::decode::{Completion, Request};
@@ -108,7 +109,7 @@ impl Walk {
             Some(plan.max_length().min(plan.model.config.sizes.max_target_positions + 1 - prompt.len()));
         (params.end_id, params.log_probs) = (Some(plan.model.tokens.end), LogProbs::Vocabulary);
         let mut rules = plan.rules.clone();
-        if let Some(frame) = self.passage.last_frame_with_speech_left(LEFT_AFTER_BREAK) {
+        if let Some(frame) = self.passage.last_frame_with_speech_left(LEFT_AFTER_BREAK, window.end) {
             let zero = plan.model.tokens.first_timestamp();
             let steps = frame.saturating_sub(window.start) / FRAMES_PER_POSITION;
             rules.push(Arc::new(FinishSegments {
@@ -141,12 +142,20 @@ impl Walk {
         let Some(window) = self.window() else { return Ok(None) };
         let (hearing, voice) = (session.hearing(self.slot), self.passage.voice(window.clone()));
         let mut attempt = Attempt::new(plan, completion, self.trial.temperature(plan), hearing, voice);
-        if attempt.needs_grounding(plan) || self.trial.is_second_opinion() {
-            attempt.grounding = Grounding::of(
-                &words::find_words(plan, session, &self.for_words(&window), &attempt.tokens)?.0,
-            );
-        }
         let is_folded = self.encoded.as_ref().is_some_and(|&(_, is_folded)| is_folded);
+        let (suspect, mut words) =
+            (Suspect { plan, passage: &self.passage, window: &window, is_folded }, Vec::new());
+        if attempt.needs_grounding(plan) || self.trial.is_second_opinion() || suspect.may_stumble(&attempt) {
+            words = words::find_words(plan, session, &self.for_words(&window), &attempt.tokens)?;
+            attempt.grounding = Grounding::of(&words);
+        }
+        if let Some(Cut { frame, kept }) = suspect.cut(&attempt, &words) {
+            self.passage.cut_at(frame);
+            self.trial = Trial::default();
+            let Some(kept) = kept else { return Ok(None) };
+            attempt.close_after(plan, kept, frame - window.start);
+            return self.accept(plan, session, window.start..frame, &attempt).map(Some);
+        }
         self.trial
             .judge(plan, attempt, is_folded)
             .map(|kept| self.accept(plan, session, window, &kept))
@@ -221,7 +230,7 @@ impl Walk {
     ) -> Result<(), Error> {
         let Some((_, frames)) = split.pieces.last_mut() else { return Ok(()) };
         if !split.is_closed {
-            let (words, _) = words::find_words(plan, session, &self.for_words(window), &attempt.tokens)?;
+            let words = words::find_words(plan, session, &self.for_words(window), &attempt.tokens)?;
             let seconds = words.last().map(|word| word.end - self.passage.time(window.start));
             frames.end = seconds.map_or(frames.end, |seconds| (seconds * FRAMES_PER_SECOND) as usize);
         }

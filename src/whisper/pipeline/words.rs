@@ -31,12 +31,23 @@ pub(super) struct Window {
     pub(super) last_speech: f64,
 }
 
+/// The words of a window's tokens, without their probabilities, which would double the work.
+pub(super) fn find_words(
+    plan: &Plan,
+    session: &mut Session,
+    window: &Window,
+    ids: &[u32],
+) -> Result<Vec<Word>, Error> {
+    Ok(align_words(plan, session, window, ids, false)?.0)
+}
+
 /// The words of a window's tokens, and how long a typical one is.
-pub(super) fn find_words<'a>(
+fn align_words<'a>(
     plan: &Plan,
     session: &mut Session,
     window: &Window,
     ids: impl IntoIterator<Item = &'a u32>,
+    is_scored: bool,
 ) -> Result<(Vec<Word>, f64), Error> {
     let tokens = &plan.model.tokens;
     let (mut text, mut breaks) = (Vec::new(), Vec::new());
@@ -54,7 +65,8 @@ pub(super) fn find_words<'a>(
     let mut words = Vec::new();
     if !text.is_empty() {
         let positions = (window.frames / FRAMES_PER_POSITION).max(1);
-        let Alignment { attention, probabilities } = session.align(window.slot, &prefix, &text, positions)?;
+        let Alignment { attention, probabilities } =
+            session.align(window.slot, &prefix, &text, positions, is_scored)?;
         let placements = alignment::place(&attention, prefix.len() - 1..prefix.len() + text.len())?;
         let language = tokens.language_code(window.language);
         let is_spaced = match (plan.options.correct_times, plan.options.task) {
@@ -92,7 +104,7 @@ pub(super) fn add_words(
     segments: &mut [Segment],
 ) -> Result<(), Error> {
     let (words, typical) =
-        find_words(plan, session, window, segments.iter().flat_map(|segment| &segment.tokens))?;
+        align_words(plan, session, window, segments.iter().flat_map(|segment| &segment.tokens), true)?;
     let mut words = words.into_iter();
     let mut last_speech = window.last_speech;
     let (mut wanted, mut taken) = (0, 0);
