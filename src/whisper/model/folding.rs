@@ -7,8 +7,9 @@ use crate::whisper::checkpoint::{FRAMES_PER_POSITION, WINDOW_FRAMES};
 
 const ALL: usize = WINDOW_FRAMES / FRAMES_PER_POSITION;
 /// Padding positions after the audio that are kept one by one.
-const MARGIN: usize = 10;
-const RUN: usize = 16;
+const MARGIN: usize = 25;
+/// At 16, folding moves word probabilities about as much as int8 does.
+const RUN: usize = 8;
 
 pub(crate) struct Positions {
     pub(super) indices: Vec<u32>,
