@@ -10,6 +10,8 @@ const TELLING_BYTES: f32 = 6.0;
 /// The share of the bonus that a phrase's first token gets. Any word could be mistaken for that token, while the
 /// later ones are favoured only once the phrase has begun.
 const OPENING_SHARE: f32 = 0.3;
+/// Up to that share, a first token gets this times the square of how far it reaches.
+const OPENING_GROWTH: f32 = 0.4;
 /// For how many tokens a phrase that has just been said gets no help in starting again.
 const COOL_DOWN: usize = 8;
 
@@ -85,8 +87,13 @@ impl Boosts {
                 for (start, node) in this.trie.insert(root, bytes, index).into_iter().enumerate() {
                     for end in start.max(space) + 1..=bytes.len().min(start + longest) {
                         let Some(&id) = ids.get(&bytes[start..end]) else { continue };
-                        let share = ((end - space) as f32 / telling).min(1.0)
-                            * if start <= space { OPENING_SHARE } else { 1.0 };
+                        let reach = ((end - space) as f32 / telling).min(1.0);
+                        // Squared, since a long list has nearly every short token among its openers.
+                        let share = if start <= space {
+                            OPENING_SHARE.min(OPENING_GROWTH * reach * reach)
+                        } else {
+                            reach
+                        };
                         this.trie.nodes[node].next.push((id, boost.strength * share));
                         openers.extend((start == 0).then_some(id));
                     }
