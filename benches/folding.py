@@ -7,12 +7,11 @@ The folder's manifest.jsonl has the sets short and languages. It needs GNU time 
 """
 
 import argparse
-import difflib
 import statistics
 from pathlib import Path
 from typing import Any
 
-from harness import enter_virtual_environment, error_rate, read_set, run_rushlight
+from harness import enter_virtual_environment, error_rate, matching_places, read_set, run_rushlight
 
 Result = dict[str, Any]
 
@@ -20,13 +19,8 @@ Result = dict[str, Any]
 def word_shifts(folded: Result, full: Result) -> list[float]:
     """How far each boundary moves, in the words that both transcripts have."""
     ours, others = ([word for segment in each["segments"] for word in segment["words"]] for each in (folded, full))
-    matcher = difflib.SequenceMatcher(None, [word["word"] for word in ours], [word["word"] for word in others], False)
-    return [
-        abs(ours[first + index][edge] - others[second + index][edge])
-        for first, second, count in matcher.get_matching_blocks()
-        for index in range(count)
-        for edge in ("start", "end")
-    ]
+    places = matching_places([word["word"] for word in ours], [word["word"] for word in others])
+    return [abs(ours[first][edge] - others[second][edge]) for first, second in places for edge in ("start", "end")]
 
 
 def main() -> None:

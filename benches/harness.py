@@ -1,5 +1,6 @@
 """What the speed and quality checks share: their Python environment, the recordings, running and scoring."""
 
+import difflib
 import json
 import os
 import random
@@ -100,6 +101,12 @@ def error_rate(recordings: list[Recording], texts: list[str], english: bool) -> 
 def convert(recording: Recording, path: Path, *flags: str) -> Recording:
     subprocess.run(["ffmpeg", "-nostdin", "-v", "error", "-i", recording.path, *flags, path], check=True)
     return Recording(path, recording.text)
+
+
+def matching_places(left: list[str], right: list[str]) -> list[tuple[int, int]]:
+    """Where each word that the two lists share stands in each, in order."""
+    blocks = difflib.SequenceMatcher(None, left, right, autojunk=False).get_matching_blocks()
+    return [(first + index, second + index) for first, second, count in blocks for index in range(count)]
 
 
 def long_words(recordings: list[Recording]) -> list[str]:

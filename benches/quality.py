@@ -9,7 +9,6 @@ beside them, in NAME.words.tsv. Nothing here is timed. It needs ffmpeg, and GNU 
 
 import argparse
 import csv
-import difflib
 import re
 import statistics
 import sys
@@ -24,6 +23,7 @@ from harness import (
     error_rate,
     licence_words,
     long_words,
+    matching_places,
     normalizer,
     read_set,
     run_rushlight,
@@ -59,9 +59,8 @@ def check_word_times(binary: str, speech: Path, _scratch: Path) -> Iterator[Chec
         truth = list(csv.DictReader(lines, delimiter="\t"))
         found = [word for segment in result["segments"] for word in segment["words"]]
         spelt = [[re.sub(r"\W", "", word["word"].lower()) for word in words] for words in (truth, found)]
-        for first, other, count in difflib.SequenceMatcher(None, spelt[0], spelt[1], False).get_matching_blocks():
-            pairs = zip(truth[first : first + count], found[other : other + count], strict=True)
-            errors += [abs(ours[edge] - float(true[edge])) for true, ours in pairs for edge in ("start", "end")]
+        for true, ours in matching_places(spelt[0], spelt[1]):
+            errors += [abs(found[ours][edge] - float(truth[true][edge])) for edge in ("start", "end")]
     median = 1000 * statistics.median(errors)
     yield f"words: median boundary error {median:.0f} ms over {len(errors)} boundaries", median <= 60
 

@@ -149,6 +149,8 @@ pub struct Completion {
     /// The sum of their log-probabilities and the end id's. It is 0 for a single sample whose parameters
     /// turn log-probabilities off.
     pub log_prob: f32,
+    /// The log-probability of each of `tokens`, under the same condition.
+    pub token_log_probs: Vec<f32>,
     /// Why it stopped.
     pub stop: Stop,
 }

@@ -8,6 +8,7 @@ use crate::ops::{Candidate, LogitBias, Row, Sampled, Status};
 struct Hypothesis {
     row: usize,
     tokens: Vec<u32>,
+    token_log_probs: Vec<f32>,
     log_prob: f32,
     cursor: Cursor,
     /// A beam's bonus for the boosted phrases that it has finished, and for one that it is inside.
@@ -99,6 +100,7 @@ impl Searcher {
             return Some(Stop::Ended);
         }
         hypothesis.tokens.push(id);
+        hypothesis.token_log_probs.push(log_prob);
         self.request.steering.advance(&mut hypothesis.cursor, id);
         if self.request.rules.iter().any(|rule| rule.gives_up(&hypothesis.tokens)) {
             return Some(Stop::GivenUp);
@@ -214,7 +216,8 @@ impl Searcher {
             .stopped
             .into_iter()
             .reduce(|best, other| if rank(&other) > rank(&best) { other } else { best });
-        let (hypothesis, stop) = best.ok_or(DecodeError::NoValidToken)?;
-        Ok(Completion { tokens: hypothesis.tokens, log_prob: hypothesis.log_prob, stop })
+        let (Hypothesis { tokens, token_log_probs, log_prob, .. }, stop) =
+            best.ok_or(DecodeError::NoValidToken)?;
+        Ok(Completion { tokens, log_prob, token_log_probs, stop })
     }
 }

@@ -12,7 +12,7 @@ const MAX_PHRASES: usize = 20_000;
 const MAX_PHRASE_BYTES: usize = 200;
 
 /// What a [`Steering`] is made from. Each list holds at most 20,000 phrases of at most 200 bytes.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct SteeringOptions {
     /// Added to these ids' logits at every step. −∞ suppresses an id, and wins over any boost.

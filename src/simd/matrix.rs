@@ -4,8 +4,9 @@ use std::marker::PhantomData;
 
 use half::f16;
 
+use super::aligned::Aligned;
 use super::int8::{self, BLOCK, QUADS};
-use super::{CACHE_LINE, Element, Isa, Kernel, LANES, Rows, Vector};
+use super::{Element, Isa, Kernel, LANES, Rows, Vector};
 
 /// How a [`Matrix`] keeps its values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,30 +27,6 @@ impl Storage {
             Self::Lossless => isa.run(FitsF16(values)),
             Self::F16 | Self::Int8 => true,
         }
-    }
-}
-
-/// A buffer that starts on a cache line.
-pub(super) struct Aligned<T> {
-    values: Vec<T>,
-    start: usize,
-    len: usize,
-}
-
-impl<T: Copy + Default> Aligned<T> {
-    fn zeros(len: usize) -> Self {
-        let slack = CACHE_LINE / size_of::<T>();
-        let values = vec![T::default(); len + slack];
-        Self { start: values.as_ptr().align_offset(CACHE_LINE).min(slack), values, len }
-    }
-
-    #[inline(always)]
-    pub(super) fn get(&self) -> &[T] {
-        &self.values[self.start..][..self.len]
-    }
-
-    fn get_mut(&mut self) -> &mut [T] {
-        &mut self.values[self.start..][..self.len]
     }
 }
 

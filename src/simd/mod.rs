@@ -4,6 +4,7 @@
 //! [`Kernel::run`] and a vector operation must be `#[inline(always)]`, so that it is compiled with the
 //! instruction set's features. Large closures are not, so kernels use plain loops.
 
+mod aligned;
 mod attention;
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -24,14 +25,15 @@ mod portable;
 mod rows;
 mod vector;
 
+pub(crate) use aligned::{aligned_range, at_least};
 pub(crate) use attention::{Exponentiate, Head, HeadBuffer};
 pub(crate) use element::Element;
 pub(crate) use isa::{Isa, Kernel};
 pub(crate) use matrix::{Matrix, Storage};
 pub(crate) use multiply::{Finish, TILE_ROWS};
-pub(crate) use operand::{Affine, NORM_EPSILON, Operand, OperandBuffer, at_least};
+pub(crate) use operand::{Affine, NORM_EPSILON, Operand, OperandBuffer};
 pub(crate) use rows::{Rows, RowsMut};
-pub(crate) use vector::{CACHE_LINE, LANES, Vector};
+pub(crate) use vector::{LANES, Vector};
 
 #[cfg(test)]
 mod matrix_tests;

@@ -1,7 +1,7 @@
 //! The rows that a [`Matrix`](super::Matrix) multiplies, normalised and quantised on the way in.
 
 use super::int8::{BLOCK, Block};
-use super::{CACHE_LINE, Isa, Kernel, LANES, Rows, TILE_ROWS, Vector};
+use super::{Isa, Kernel, LANES, Rows, TILE_ROWS, Vector, at_least};
 
 /// The variance that layer normalisation adds before it divides.
 pub(crate) const NORM_EPSILON: f32 = 1e-5;
@@ -55,15 +55,6 @@ impl OperandBuffer {
         }
         Operand { floats, blocks }
     }
-}
-
-/// `len` values of a scratch buffer, which grows but is never cleared. They start on a cache line if they can.
-pub(crate) fn at_least<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
-    if buffer.len() < len + LANES {
-        buffer.resize(len + LANES, T::default());
-    }
-    let start = buffer.as_ptr().align_offset(CACHE_LINE).min(LANES);
-    &mut buffer[start..][..len]
 }
 
 struct Normalize<'a> {

@@ -2,7 +2,7 @@
 
 use candle_core::{DType, Device, Result, Tensor};
 
-use crate::simd::{CACHE_LINE, Isa, LANES, Storage};
+use crate::simd::{Isa, Storage, aligned_range};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Backend {
@@ -37,7 +37,7 @@ impl Backend {
     }
 
     /// The bytes that one cross-attention key or value element takes.
-    pub(crate) fn memory_element_bytes(&self) -> usize {
+    pub(crate) fn cross_element_bytes(&self) -> usize {
         match self {
             Self::Packed { weights: Storage::Int8, .. } => 1,
             _ => self.cache_dtype().size_in_bytes(),
@@ -49,8 +49,8 @@ impl Backend {
         if let Self::Dense { device, dtype } = self {
             return Tensor::zeros((rows, width), *dtype, device);
         }
-        let values = vec![0.0_f32; rows * width + LANES];
-        let (start, length) = (values.as_ptr().align_offset(CACHE_LINE).min(LANES), values.len());
+        let mut values = Vec::<f32>::new();
+        let (start, length) = (aligned_range(&mut values, rows * width).start, values.len());
         Tensor::from_vec(values, length, &Device::Cpu)?.narrow(0, start, rows * width)?.reshape((rows, width))
     }
 

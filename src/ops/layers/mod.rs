@@ -4,12 +4,12 @@
 
 mod attention;
 mod backend;
-mod cells;
+mod cross_cache;
 #[cfg(any(feature = "cuda", test))]
 mod cuda;
 mod dense;
+mod kv_cache;
 mod linear;
-mod memory;
 mod positions;
 #[cfg(test)]
 mod tests;
@@ -18,9 +18,9 @@ mod vocabulary;
 
 pub(crate) use attention::self_attention;
 pub(crate) use backend::Backend;
-pub(crate) use cells::{CellCache, Reads, Writes};
+pub(crate) use cross_cache::{CrossCache, CrossReads};
+pub(crate) use kv_cache::{KvCache, Reads, Writes};
 pub(crate) use linear::{Linear, Norm, WeightSource};
-pub(crate) use memory::{MemoryCache, MemoryReads};
 pub(crate) use positions::add_rows;
 pub(crate) use vocabulary::Vocabulary;
 

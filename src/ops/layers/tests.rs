@@ -115,9 +115,9 @@ fn a_key_with_a_log_weight_stands_for_that_many_copies() -> Result<()> {
     let (pairs, queries) = (random(1, 3, 64), random(2, 2, 32));
     let backend = Backend::Packed { isa: Isa::selected(), weights: Storage::F32 };
     let attend = |pairs: &Tensor, bias: &[f32]| {
-        let (mut cache, output) = (MemoryCache::new(&backend, 32, 2, 9)?, backend.zeros(2, 32)?);
+        let (mut cache, output) = (CrossCache::new(&backend, 32, 2, 9)?, backend.zeros(2, 32)?);
         cache.store(0, pairs, bias)?;
-        cache.attend(&output, &queries, &MemoryReads::new(&backend, 9, &[(0, bias.len()); 2])?)?;
+        cache.attend(&output, &queries, &CrossReads::new(&backend, 9, &[(0, bias.len()); 2])?)?;
         Result::Ok(output)
     };
     let copies = pairs.index_select(&Tensor::new(&[0_u32, 1, 2, 2, 2, 2, 2], &Device::Cpu)?, 0)?;
@@ -129,15 +129,15 @@ fn a_key_with_a_log_weight_stands_for_that_many_copies() -> Result<()> {
 #[test]
 fn cross_attention_and_its_scores_match_for_slots_of_different_lengths() {
     assert_like_twin(|backend| {
-        let (mut cache, lengths) = (MemoryCache::new(backend, 64, 2, 400)?, [37, 400, 1]);
+        let (mut cache, lengths) = (CrossCache::new(backend, 64, 2, 400)?, [37, 400, 1]);
         for (slot, length) in [(0, 90), (2, 1), (1, 400), (0, 37)] {
             cache.store(slot, &random(length, length, 128), &values(&random(slot, 1, length)))?;
         }
         let reads = [1, 1, 1, 0, 2, 0, 0].map(|slot| (slot, lengths[slot]));
         let (queries, output) = (random(5, reads.len(), 64), backend.zeros(reads.len(), 64)?);
-        cache.attend(&output, &queries, &MemoryReads::new(backend, 400, &reads)?)?;
+        cache.attend(&output, &queries, &CrossReads::new(backend, 400, &reads)?)?;
         // Scores are asked only of the audio, whose positions have no bias.
-        let mut unbiased = MemoryCache::new(backend, 64, 2, 400)?;
+        let mut unbiased = CrossCache::new(backend, 64, 2, 400)?;
         unbiased.store(1, &random(6, 50, 128), &[0.0; 50])?;
         let weights = candle_nn::ops::softmax_last_dim(&unbiased.scores(1, 1, &queries, 21)?.contiguous()?)?;
         Tensor::cat(&[output, weights], 1)
@@ -145,8 +145,8 @@ fn cross_attention_and_its_scores_match_for_slots_of_different_lengths() {
 }
 
 #[test]
-fn the_cell_cache_grows_and_reads_cells_in_any_order() {
-    let (cells, list) = (vec![3000, 2, 700, 511, 512], vec![2, 3000, 512, 511, 700, 2]);
+fn the_entry_cache_grows_and_reads_entries_in_any_order() {
+    let (entries, list) = (vec![3000, 2, 700, 511, 512], vec![2, 3000, 512, 511, 700, 2]);
     let (pairs, queries, spans) = (random(1, 5, 64), random(2, 3, 32), vec![0..1, 0..4, 3..6]);
     assert_like_twin(|backend| {
         let output = backend.zeros(3, 32)?;
@@ -154,7 +154,7 @@ fn the_cell_cache_grows_and_reads_cells_in_any_order() {
             for (row, span) in spans.iter().enumerate() {
                 let rows = list[span.clone()]
                     .iter()
-                    .map(|cell| cells.iter().position(|known| known == cell).unwrap() as u32);
+                    .map(|entry| entries.iter().position(|known| known == entry).unwrap() as u32);
                 let seen = pairs
                     .index_select(&Tensor::from_iter(rows, &Device::Cpu)?, 0)?
                     .reshape(((), 2, 2, 16))?
@@ -169,11 +169,11 @@ fn the_cell_cache_grows_and_reads_cells_in_any_order() {
             }
             return Ok(output);
         }
-        let mut cache = CellCache::new(backend, 32, 2)?;
+        let mut cache = KvCache::new(backend, 32, 2)?;
         for rows in [1..5, 0..1] {
             cache.write(
                 &pairs.narrow(0, rows.start, rows.len())?,
-                &Writes::new(cells[rows].into(), &Device::Cpu)?,
+                &Writes::new(entries[rows].into(), &Device::Cpu)?,
             )?;
         }
         cache.attend(&output, &queries, &Reads::listed(spans.clone(), list.clone(), &Device::Cpu)?)?;

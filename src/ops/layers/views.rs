@@ -4,19 +4,22 @@ use candle_core::{CpuStorage, Layout, Result, bail};
 
 use crate::simd::{Rows, RowsMut};
 
-/// The count, width and stride of a matrix whose rows are each contiguous, and apart.
-pub(super) fn geometry(layout: &Layout) -> Result<(usize, usize, usize)> {
+/// The count, width and stride of a matrix whose rows are each contiguous, and at least `least_stride` apart.
+fn strided(layout: &Layout, least_stride: usize) -> Result<(usize, usize, usize)> {
     match (layout.dims(), layout.stride()) {
-        (&[count, width], &[stride, 1]) if stride >= width => Ok((count, width, stride)),
+        (&[count, width], &[stride, 1]) if stride >= least_stride => Ok((count, width, stride)),
         _ => bail!("a layer needs a matrix with contiguous rows, not {layout:?}"),
     }
 }
 
+/// The count, width and stride of a matrix whose rows do not overlap.
+pub(super) fn geometry(layout: &Layout) -> Result<(usize, usize, usize)> {
+    strided(layout, layout.dims().last().copied().unwrap_or(0))
+}
+
 /// Rows to read, which may overlap.
 pub(super) fn rows<'a>(storage: &'a CpuStorage, layout: &Layout) -> Result<Rows<'a>> {
-    let (&[count, width], &[stride, 1]) = (layout.dims(), layout.stride()) else {
-        bail!("a layer needs a matrix with contiguous rows, not {layout:?}");
-    };
+    let (count, width, stride) = strided(layout, 0)?;
     Ok(Rows::new(&storage.as_slice()?[layout.start_offset()..], count, width, stride))
 }
 

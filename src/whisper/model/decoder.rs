@@ -5,7 +5,7 @@ use candle_core::{Result, Tensor};
 use super::blocks::{Attention, FeedForward, Loader, Workspace};
 use crate::Error;
 use crate::ops::layers::{
-    Backend, CellCache, Finish, Linear, MemoryCache, MemoryReads, Norm, Reads, Vocabulary, Writes, add_rows,
+    Backend, CrossCache, CrossReads, Finish, KvCache, Linear, Norm, Reads, Vocabulary, Writes, add_rows,
 };
 use crate::whisper::checkpoint::Config;
 
@@ -21,14 +21,15 @@ pub(super) struct Decoder {
 struct Layer {
     own: Attention,
     cross: Attention,
-    memory: Linear,
+    /// Projects the audio's features to keys and values.
+    cross_kv: Linear,
     feed_forward: FeedForward,
 }
 
 /// One layer's keys and values: of the tokens so far, and of the audio.
 pub(super) struct LayerCache {
-    own: CellCache,
-    pub(super) memory: MemoryCache,
+    own: KvCache,
+    pub(super) cross: CrossCache,
 }
 
 /// The tokens of one pass, from any number of sequences, and what each attends to.
@@ -37,7 +38,7 @@ pub(super) struct Pass {
     pub(super) positions: Vec<u32>,
     pub(super) writes: Writes,
     pub(super) reads: Reads,
-    pub(super) memories: MemoryReads,
+    pub(super) cross_reads: CrossReads,
 }
 
 impl Decoder {
@@ -51,7 +52,7 @@ impl Decoder {
             Ok(Layer {
                 own: Attention::load(loader, &format!("{name}.self_attn"), &["q_proj", "k_proj", "v_proj"])?,
                 cross: Attention::load(loader, &cross, &["q_proj"])?,
-                memory: loader.linear(&cross, &["k_proj", "v_proj"], &[width, width])?,
+                cross_kv: loader.linear(&cross, &["k_proj", "v_proj"], &[width, width])?,
                 feed_forward: FeedForward::load(loader, name, config.decoder_ffn_dim)?,
             })
         };
@@ -72,14 +73,14 @@ impl Decoder {
     pub(super) fn new_caches(backend: &Backend, config: &Config) -> Result<Vec<LayerCache>> {
         let (width, heads) = (config.sizes.d_model, config.sizes.decoder_attention_heads);
         let cache = |_| {
-            let memory = MemoryCache::new(backend, width, heads, config.sizes.max_source_positions)?;
-            Ok(LayerCache { own: CellCache::new(backend, width, heads)?, memory })
+            let cross = CrossCache::new(backend, width, heads, config.sizes.max_source_positions)?;
+            Ok(LayerCache { own: KvCache::new(backend, width, heads)?, cross })
         };
         (0..config.sizes.decoder_layers).map(cache).collect()
     }
 
     /// Stores the keys and values of `features` in each layer's `slot`. `pairs` is room for one layer's.
-    pub(super) fn remember(
+    pub(super) fn fill_cross_caches(
         &self,
         caches: &mut [LayerCache],
         slot: usize,
@@ -88,20 +89,20 @@ impl Decoder {
         pairs: &Tensor,
     ) -> Result<()> {
         for (layer, cache) in self.layers.iter().zip(caches) {
-            layer.memory.write(pairs, features, None, Finish::Store)?;
-            cache.memory.store(slot, pairs, key_bias)?;
+            layer.cross_kv.write(pairs, features, None, Finish::Store)?;
+            cache.cross.store(slot, pairs, key_bias)?;
         }
         Ok(())
     }
 
-    /// Each token's last state. `watch` sees each layer's index, memory and cross-attention queries.
+    /// Each token's last state. `watch` sees each layer's index, cross-attention cache and queries.
     pub(super) fn forward(
         &self,
         (backend, config): (&Backend, &Config),
         workspace: &mut Workspace,
         caches: &mut [LayerCache],
         pass: &Pass,
-        mut watch: impl FnMut(usize, &MemoryCache, &Tensor) -> Result<()>,
+        mut watch: impl FnMut(usize, &CrossCache, &Tensor) -> Result<()>,
     ) -> Result<Tensor> {
         let (rows, width) = (pass.tokens.len(), config.sizes.d_model);
         let hidden = workspace.wide.view(backend, rows, config.decoder_ffn_dim)?;
@@ -120,8 +121,8 @@ impl Decoder {
             layer.own.add_mixed(&buffers)?;
 
             layer.cross.project(&queries, &buffers.state)?;
-            watch(index, &cache.memory, &queries)?;
-            cache.memory.attend(&buffers.mixed, &queries, &pass.memories)?;
+            watch(index, &cache.cross, &queries)?;
+            cache.cross.attend(&buffers.mixed, &queries, &pass.cross_reads)?;
             layer.cross.add_mixed(&buffers)?;
 
             layer.feed_forward.add(&buffers, &hidden)?;

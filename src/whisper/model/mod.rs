@@ -51,6 +51,6 @@ impl Whisper {
         2 * sizes.decoder_layers
             * sizes.max_source_positions
             * sizes.d_model
-            * self.backend.memory_element_bytes()
+            * self.backend.cross_element_bytes()
     }
 }

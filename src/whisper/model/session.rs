@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use candle_core::{D, DType, Result, Tensor, bail};
+use candle_core::{D, DType, Result, Tensor};
 use candle_nn::ops::softmax_last_dim;
 
 use super::blocks::Workspace;
 use super::decoder::{Decoder, LayerCache, Pass};
 use super::{Hearing, Positions, Whisper};
 use crate::decode::{Feed, Model};
-use crate::ops::layers::{MemoryCache, MemoryReads, Reads, Writes};
+use crate::ops::layers::{CrossCache, CrossReads, Reads, Writes};
 
 /// Rows projected at once when every token's probability is wanted.
 const PROJECTED_ROWS: usize = 30;
@@ -17,8 +17,8 @@ const PROJECTED_ROWS: usize = 30;
 #[derive(Clone, Default)]
 struct Slot {
     positions: usize,
-    /// The self-attention cells that its rows have written.
-    cells: Vec<u32>,
+    /// The self-attention entries that its rows have written.
+    entries: Vec<u32>,
     hearing: Hearing,
 }
 
@@ -36,10 +36,10 @@ pub(crate) struct Session {
     workspace: Workspace,
     caches: Vec<LayerCache>,
     slots: Vec<Slot>,
-    /// Each row's cells in order. The last row is the session's own, for passes outside the batch.
+    /// Each row's entries in order. The last row is the session's own, for passes outside the batch.
     rows: Vec<Vec<u32>>,
-    free_cells: Vec<u32>,
-    cell_count: u32,
+    free_entries: Vec<u32>,
+    entry_count: u32,
 }
 
 impl Session {
@@ -50,8 +50,8 @@ impl Session {
             workspace: Workspace::EMPTY,
             slots: vec![Slot::default(); slots],
             rows: vec![Vec::new(); rows + 1],
-            free_cells: Vec::new(),
-            cell_count: 0,
+            free_entries: Vec::new(),
+            entry_count: 0,
         })
     }
 
@@ -60,7 +60,7 @@ impl Session {
         let Whisper { backend, config, encoder, decoder, .. } = &*self.model;
         let features = encoder.forward(backend, config, &mut self.workspace, mel, positions)?;
         let pairs = self.workspace.wide.view(backend, positions.indices.len(), 2 * config.sizes.d_model)?;
-        decoder.remember(&mut self.caches, slot, &features, &positions.log_weights, &pairs)?;
+        decoder.fill_cross_caches(&mut self.caches, slot, &features, &positions.log_weights, &pairs)?;
         self.slots[slot].positions = positions.indices.len();
         Ok(features)
     }
@@ -88,9 +88,9 @@ impl Session {
         let model = Arc::clone(&self.model);
         let tokens = [prefix, text, &[model.tokens.end]].concat();
         let mut heads = Vec::new();
-        let watch = |layer: usize, memory: &MemoryCache, queries: &Tensor| {
+        let watch = |layer: usize, cache: &CrossCache, queries: &Tensor| {
             for &(_, head) in model.config.alignment_heads.iter().filter(|head| head.0 == layer) {
-                heads.push(softmax_last_dim(&memory.scores(slot, head, queries, positions)?.contiguous()?)?);
+                heads.push(softmax_last_dim(&cache.scores(slot, head, queries, positions)?.contiguous()?)?);
             }
             Ok(())
         };
@@ -115,40 +115,37 @@ impl Session {
     fn forward(
         &mut self,
         feeds: &[Feed],
-        watch: impl FnMut(usize, &MemoryCache, &Tensor) -> Result<()>,
+        watch: impl FnMut(usize, &CrossCache, &Tensor) -> Result<()>,
     ) -> Result<Tensor> {
-        let (mut tokens, mut positions, mut written, mut memories) =
+        let (mut tokens, mut positions, mut written, mut cross_reads) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let (mut spans, mut listed) = (Vec::new(), Vec::new());
         for feed in feeds {
             let (slot, row) = (&mut self.slots[feed.tag], &mut self.rows[feed.row]);
             if feed.position == 0 {
-                self.free_cells.extend(slot.cells.drain(..).rev());
+                self.free_entries.extend(slot.entries.drain(..).rev());
                 row.clear();
             }
             for &token in feed.tokens {
-                let cell = self.free_cells.pop().unwrap_or(self.cell_count);
-                self.cell_count = self.cell_count.max(cell + 1);
+                let entry = self.free_entries.pop().unwrap_or(self.entry_count);
+                self.entry_count = self.entry_count.max(entry + 1);
                 tokens.push(token);
                 positions.push(row.len() as u32);
-                row.push(cell);
-                slot.cells.push(cell);
-                written.push(cell);
+                row.push(entry);
+                slot.entries.push(entry);
+                written.push(entry);
                 spans.push(listed.len()..listed.len() + row.len());
-                memories.push((feed.tag, slot.positions));
+                cross_reads.push((feed.tag, slot.positions));
             }
             listed.extend_from_slice(row);
         }
         let Whisper { backend, config, decoder, .. } = &*self.model;
-        if positions.iter().any(|&position| position as usize >= config.sizes.max_target_positions) {
-            bail!("a sequence is longer than the model's {} positions", config.sizes.max_target_positions);
-        }
         let pass = Pass {
             tokens,
             positions,
             writes: Writes::new(written, backend.device())?,
             reads: Reads::listed(spans, listed, backend.device())?,
-            memories: MemoryReads::new(backend, config.sizes.max_source_positions, &memories)?,
+            cross_reads: CrossReads::new(backend, config.sizes.max_source_positions, &cross_reads)?,
         };
         decoder.forward((backend, config), &mut self.workspace, &mut self.caches, &pass, watch)
     }
@@ -190,7 +187,7 @@ impl Model for Session {
 
     fn copy_rows(&mut self, copies: &[(usize, usize)]) -> Result<()> {
         let sources: Vec<_> = copies.iter().map(|&(source, _)| self.rows[source].clone()).collect();
-        copies.iter().zip(sources).for_each(|(&(_, target), cells)| self.rows[target] = cells);
+        copies.iter().zip(sources).for_each(|(&(_, target), entries)| self.rows[target] = entries);
         Ok(())
     }
 }

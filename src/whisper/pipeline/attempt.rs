@@ -45,7 +45,7 @@ impl Attempt {
         hearing: Hearing,
         voice: Option<Voice>,
     ) -> Self {
-        let Completion { mut tokens, log_prob, stop } = completion;
+        let Completion { mut tokens, log_prob, stop, .. } = completion;
         let avg_logprob = log_prob / (tokens.len() + 1) as f32;
         let text = plan.model.tokens.decode(&tokens);
         let compression_ratio = compression_ratio(text.trim());

@@ -1,7 +1,7 @@
 //! The layers' kernel launches.
 
-pub(super) mod cells;
 mod dense;
+pub(super) mod kv_cache;
 #[cfg(test)]
 mod tests;
 

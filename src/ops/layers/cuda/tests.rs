@@ -9,12 +9,12 @@ use rand::{Rng, SeedableRng};
 use super::{Epilogue, Fused, SelfAttention};
 use crate::ops::launch::emulator::{Emulator, Order, emulated};
 use crate::ops::layers::dense::finish_product;
-use crate::ops::layers::{Backend, CellCache, Finish, Reads, Writes, self_attention};
+use crate::ops::layers::{Backend, Finish, KvCache, Reads, Writes, self_attention};
 use crate::ops::testing::{FLOATS, ensure_close, on_every_device, random, values};
 
 on_every_device!(
-    attention_over_cells_matches_the_twin,
-    attention_over_cells_survives_scores_past_the_range_of_f16,
+    attention_over_entries_matches_the_twin,
+    attention_over_entries_survives_scores_past_the_range_of_f16,
     self_attention_matches_the_twin,
     the_epilogue_matches_the_twin,
 );
@@ -41,22 +41,24 @@ fn framed(matrix: &Tensor, device: &Device) -> Result<(Tensor, Tensor)> {
     Ok((whole.narrow(0, 1, rows)?.narrow(1, 8, width)?, whole))
 }
 
-/// One query's attention to `cells`, whose rows of `pairs` are each a key and a value.
-fn attend_plainly(query: &[f64], pairs: &[f64], bias: &[f32], cells: &[usize], heads: usize) -> Vec<f64> {
+/// One query's attention to `entries`, whose rows of `pairs` are each a key and a value.
+fn attend_plainly(query: &[f64], pairs: &[f64], bias: &[f32], entries: &[usize], heads: usize) -> Vec<f64> {
     let (width, head_width) = (query.len(), query.len() / heads);
     let head = |first: usize| {
         let columns = first..first + head_width;
-        let score = |&cell: &usize| {
-            let product: f64 = columns.clone().map(|at| query[at] * pairs[2 * width * cell + at]).sum();
-            product / (head_width as f64).sqrt() + f64::from(bias[cell])
+        let score = |&entry: &usize| {
+            let product: f64 = columns.clone().map(|at| query[at] * pairs[2 * width * entry + at]).sum();
+            product / (head_width as f64).sqrt() + f64::from(bias[entry])
         };
-        let scores: Vec<f64> = cells.iter().map(score).collect();
+        let scores: Vec<f64> = entries.iter().map(score).collect();
         let top = scores.iter().copied().fold(f64::MIN, f64::max);
         let weights: Vec<f64> = scores.iter().map(|score| (score - top).exp()).collect();
         let total: f64 = weights.iter().sum();
         columns.map(move |at| {
-            let terms =
-                cells.iter().zip(&weights).map(|(cell, weight)| weight * pairs[(2 * cell + 1) * width + at]);
+            let terms = entries
+                .iter()
+                .zip(&weights)
+                .map(|(entry, weight)| weight * pairs[(2 * entry + 1) * width + at]);
             terms.sum::<f64>() / total
         })
     };
@@ -64,7 +66,7 @@ fn attend_plainly(query: &[f64], pairs: &[f64], bias: &[f32], cells: &[usize], h
 }
 
 /// Fills a cache in a shuffled order, so that it grows, and attends with a query for each of `lengths`.
-fn check_cells(
+fn check_entries(
     backend: &Backend,
     [heads, head_width]: [usize; 2],
     lengths: &[usize],
@@ -78,11 +80,11 @@ fn check_cells(
     let bias: Vec<f32> = (0..count).map(|_| rng.random_range(0.0..3.0)).collect();
     let mut order: Vec<u32> = (0..count as u32).collect();
     order.shuffle(rng);
-    let mut cache = CellCache::new(backend, width, heads)?;
-    let (early, late): (Vec<u32>, _) = order.iter().partition(|&&cell| cell < count as u32 / 4);
-    for cells in [early, late] {
-        let rows = pairs.index_select(&Tensor::new(&cells[..], &Device::Cpu)?, 0)?;
-        cache.write(&framed(&rows, device)?.0, &Writes::new(cells, device)?)?;
+    let mut cache = KvCache::new(backend, width, heads)?;
+    let (early, late): (Vec<u32>, _) = order.iter().partition(|&&entry| entry < count as u32 / 4);
+    for entries in [early, late] {
+        let rows = pairs.index_select(&Tensor::new(&entries[..], &Device::Cpu)?, 0)?;
+        cache.write(&framed(&rows, device)?.0, &Writes::new(entries, device)?)?;
     }
     cache.set_key_bias(0, &bias)?;
 
@@ -99,9 +101,9 @@ fn check_cells(
         let (output, whole) = framed(&(&queries * f64::NAN)?, device)?;
         cache.attend(&output, &framed(&queries, device)?.0, &reads)?;
         let plain = |(query, span): (&[f64], &Range<usize>)| {
-            let cells: Vec<_> =
+            let entries: Vec<_> =
                 span.clone().map(|at| if is_listed { order[at] as usize } else { at }).collect();
-            attend_plainly(query, &pairs, &bias, &cells, heads)
+            attend_plainly(query, &pairs, &bias, &entries, heads)
         };
         let expected: Vec<f64> = query_values.chunks(width).zip(&spans).flat_map(plain).collect();
         let name = format!("{dtype:?}, {heads} heads of {head_width}, listed {is_listed}: output");
@@ -117,24 +119,24 @@ fn ensure_frame(whole: &Tensor, view: &Tensor) -> Result<()> {
     Ok(())
 }
 
-fn attention_over_cells_matches_the_twin(device: &Device) -> Result<()> {
+fn attention_over_entries_matches_the_twin(device: &Device) -> Result<()> {
     for &dtype in dtypes(device) {
         let backend = Backend::Dense { device: device.clone(), dtype };
         for head_width in (16..=256).step_by(16) {
-            check_cells(&backend, [1 + head_width / 16 % 2, head_width], &[1, 17, 66], 1.0)?;
+            check_entries(&backend, [1 + head_width / 16 % 2, head_width], &[1, 17, 66], 1.0)?;
         }
         // The longest query decides the splits, so the short ones leave some of theirs empty.
-        check_cells(&backend, [2, 64], &[1500, 1, 5, 257], 1.0)?;
-        check_cells(&backend, [1, 208], &[520, 2], 1.0)?;
+        check_entries(&backend, [2, 64], &[1500, 1, 5, 257], 1.0)?;
+        check_entries(&backend, [1, 208], &[520, 2], 1.0)?;
         // Enough blocks that even a long query is not split.
-        check_cells(&backend, [16, 16], &[&[300][..], &[2; 31]].concat(), 1.0)?;
+        check_entries(&backend, [16, 16], &[&[300][..], &[2; 31]].concat(), 1.0)?;
     }
     Ok(())
 }
 
-fn attention_over_cells_survives_scores_past_the_range_of_f16(device: &Device) -> Result<()> {
+fn attention_over_entries_survives_scores_past_the_range_of_f16(device: &Device) -> Result<()> {
     dtypes(device).iter().try_for_each(|&dtype| {
-        check_cells(&Backend::Dense { device: device.clone(), dtype }, [1, 64], &[600, 3], 300.0)
+        check_entries(&Backend::Dense { device: device.clone(), dtype }, [1, 64], &[600, 3], 300.0)
     })
 }
 
@@ -219,23 +221,23 @@ fn the_epilogue_matches_the_twin(device: &Device) -> Result<()> {
 fn operands_that_a_kernel_would_overrun_are_refused() -> Result<()> {
     emulated(Order::Forward, || {
         let (device, backend) = (&Device::Cpu, Backend::Dense { device: Device::Cpu, dtype: DType::F32 });
-        let (cache, output) = (CellCache::new(&backend, 32, 2)?, &backend.zeros(1, 32)?);
-        let attend = |queries: Tensor, cell| {
+        let (cache, output) = (KvCache::new(&backend, 32, 2)?, &backend.zeros(1, 32)?);
+        let attend = |queries: Tensor, entry| {
             cache.attend(
                 output,
                 &queries,
-                &Reads::listed(std::iter::once(0..1).collect(), vec![cell], device)?,
+                &Reads::listed(std::iter::once(0..1).collect(), vec![entry], device)?,
             )
         };
         let bias = &Tensor::zeros(16, DType::F32, device)?;
         let epilogue = Epilogue { output, product: &backend.zeros(1, 32)?, bias, finish: Finish::Store };
         for (result, message) in [
-            (attend(backend.zeros(1, 32)?, 512), "cell 512 of a cache of 512"),
+            (attend(backend.zeros(1, 32)?, 512), "entry 512 of a cache of 512"),
             (attend(backend.zeros(2, 32)?, 0), "not [1, 32] of f32"),
             (attend(backend.zeros(1, 32)?.to_dtype(DType::F16)?, 0), "not [1, 32] of f32"),
             (attend(backend.zeros(1, 40)?.narrow(1, 1, 32)?, 0), "aligned pieces"),
             (Reads::listed(vec![0..1, 0..2], vec![0], device).map(drop), "past its list"),
-            (Reads::consecutive([0..1, 4..4].into_iter(), device).map(drop), "no cells"),
+            (Reads::consecutive([0..1, 4..4].into_iter(), device).map(drop), "no entries"),
             (epilogue.run_on(device).context("the emulator is on")?, "not [1, 32] of f32"),
         ] {
             let error = result.err().with_context(|| format!("expected {message:?}"))?.to_string();

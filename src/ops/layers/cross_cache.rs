@@ -3,10 +3,10 @@
 use candle_core::{CpuStorage, CustomOp1, DType, InplaceOp2, Layout, Result, Shape, Storage, Tensor, bail};
 
 use super::attention::{Packer, attend_packed};
-use super::{Backend, CellCache, Reads, Writes, views};
+use super::{Backend, KvCache, Reads, Writes, views};
 use crate::simd::{Head, Isa, OperandBuffer, RowsMut};
 
-pub(crate) struct MemoryCache {
+pub(crate) struct CrossCache {
     heads: usize,
     /// The most positions that a slot holds.
     capacity: usize,
@@ -15,17 +15,17 @@ pub(crate) struct MemoryCache {
 
 enum Store {
     Packed(Packer, Vec<Vec<Head>>),
-    Dense(CellCache),
+    Dense(KvCache),
 }
 
-/// Which memory each query of a step reads. It is made once and serves every layer.
-pub(crate) struct MemoryReads {
+/// Which slot each query of a step reads. It is made once and serves every layer.
+pub(crate) struct CrossReads {
     /// Consecutive queries that share a slot, as (count, slot).
     runs: Vec<(usize, usize)>,
     dense: Option<Reads>,
 }
 
-impl MemoryReads {
+impl CrossReads {
     /// `queries` gives each query's slot and the positions stored there.
     pub(crate) fn new(backend: &Backend, capacity: usize, queries: &[(usize, usize)]) -> Result<Self> {
         let runs = queries.chunk_by(|a, b| a == b).map(|run| (run.len(), run[0].0)).collect();
@@ -38,37 +38,37 @@ impl MemoryReads {
     }
 }
 
-impl MemoryCache {
+impl CrossCache {
     pub(crate) fn new(backend: &Backend, width: usize, heads: usize, capacity: usize) -> Result<Self> {
         let store = match *backend {
             Backend::Packed { isa, weights } => Store::Packed(Packer::new(isa, weights, heads), Vec::new()),
-            Backend::Dense { .. } => Store::Dense(CellCache::new(backend, width, heads)?),
+            Backend::Dense { .. } => Store::Dense(KvCache::new(backend, width, heads)?),
         };
         Ok(Self { heads, capacity, store })
     }
 
-    /// Replaces a slot's memory. Each row of `pairs` is a key and a value side by side.
+    /// Replaces what a slot holds. Each row of `pairs` is a key and a value side by side.
     pub(crate) fn store(&mut self, slot: usize, pairs: &Tensor, key_bias: &[f32]) -> Result<()> {
         match &mut self.store {
             Store::Packed(packer, slots) => {
                 let (storage, layout) = pairs.storage_and_layout();
-                let Storage::Cpu(storage) = &*storage else { bail!("packed memory lives on the CPU") };
+                let Storage::Cpu(storage) = &*storage else { bail!("a packed cache lives on the CPU") };
                 slots.resize_with(slots.len().max(slot + 1), Vec::new);
-                // Freed first, so that the new memory can take its place.
+                // Freed first, so that the new heads can take their place.
                 slots[slot].clear();
                 slots[slot] = packer.pack(views::rows(storage, layout)?, key_bias);
                 Ok(())
             }
-            Store::Dense(cells) => {
+            Store::Dense(cache) => {
                 let first = slot * self.capacity;
-                let targets = (first..first + key_bias.len()).map(|cell| cell as u32).collect();
-                cells.write(pairs, &Writes::new(targets, pairs.device())?)?;
-                cells.set_key_bias(first, key_bias)
+                let targets = (first..first + key_bias.len()).map(|entry| entry as u32).collect();
+                cache.write(pairs, &Writes::new(targets, pairs.device())?)?;
+                cache.set_key_bias(first, key_bias)
             }
         }
     }
 
-    pub(crate) fn attend(&self, output: &Tensor, queries: &Tensor, reads: &MemoryReads) -> Result<()> {
+    pub(crate) fn attend(&self, output: &Tensor, queries: &Tensor, reads: &CrossReads) -> Result<()> {
         match (&self.store, &reads.dense) {
             (Store::Packed(packer, slots), _) => {
                 let runs = reads.runs.iter().map(|&(count, slot)| Ok((count, stored(slots, slot)?)));
@@ -77,7 +77,7 @@ impl MemoryCache {
                     &PackedAttention { isa: packer.isa, runs: runs.collect::<Result<_>>()? },
                 )
             }
-            (Store::Dense(cells), Some(reads)) => cells.attend(output, queries, reads),
+            (Store::Dense(cache), Some(reads)) => cache.attend(output, queries, reads),
             (Store::Dense(_), None) => bail!("the reads were planned for another backend"),
         }
     }
@@ -98,8 +98,8 @@ impl MemoryCache {
                     queries.apply_op1_no_bwd(&PackedScores(packer.isa, &stored(slots, slot)?[head]))?;
                 scores.narrow(1, 0, positions)
             }
-            Store::Dense(cells) => {
-                let keys = cells.keys()?.narrow(0, slot * self.capacity, positions)?.narrow(
+            Store::Dense(cache) => {
+                let keys = cache.keys()?.narrow(0, slot * self.capacity, positions)?.narrow(
                     1,
                     head * width,
                     width,

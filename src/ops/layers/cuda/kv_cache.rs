@@ -1,4 +1,4 @@
-//! The launches of `kernels/cells.cu`.
+//! The launches of `kernels/kv_cache.cu`.
 
 use std::ops::Range;
 
@@ -7,12 +7,12 @@ use candle_core::{DType, Device, Result, Tensor, bail};
 use super::{PIECE, Strided, by_pieces, launch};
 use crate::ops::custom::unfilled;
 use crate::ops::launch::{Address, Gpu, WARP};
-use crate::ops::layers::cells::{CellAttention, Writing};
+use crate::ops::layers::kv_cache::{KvAttention, Writing};
 
 const THREADS: usize = 128;
-/// Enough blocks to fill a large GPU. With fewer queries and heads than this, their cells are split.
+/// Enough blocks to fill a large GPU. With fewer queries and heads than this, their entries are split.
 const WANTED_BLOCKS: usize = 512;
-/// Up to this many cells take less time than a second launch would.
+/// Up to this many entries take less time than a second launch would.
 const SPLIT_CELLS: usize = 256;
 
 /// A step's reads on the device, with what a launch has to know of them.
@@ -21,7 +21,7 @@ pub(crate) struct ResidentReads {
     words: Tensor,
     is_listed: bool,
     longest: usize,
-    /// The cells that a cache must have.
+    /// The entries that a cache must have.
     needed: usize,
 }
 
@@ -29,14 +29,14 @@ impl ResidentReads {
     pub(crate) fn new(spans: &[Range<usize>], list: Option<&[u32]>, device: &Device) -> Result<Self> {
         let end = spans.iter().map(|span| span.end).max().unwrap_or(0);
         if spans.iter().any(Range::is_empty) || end > list.map_or(i32::MAX as usize, <[u32]>::len) {
-            bail!("a query reads no cells, or reads past its list");
+            bail!("a query reads no entries, or reads past its list");
         }
         let edges = spans.iter().flat_map(|span| [span.start as u32, span.end as u32]);
         Ok(Self {
             words: Tensor::from_iter(edges.chain(list.into_iter().flatten().copied()), device)?,
             is_listed: list.is_some(),
             longest: spans.iter().map(Range::len).max().unwrap_or(0),
-            needed: list.and_then(|list| list.iter().max()).map_or(end, |&cell| cell as usize + 1),
+            needed: list.and_then(|list| list.iter().max()).map_or(end, |&entry| entry as usize + 1),
         })
     }
 }
@@ -45,7 +45,7 @@ impl ResidentReads {
 struct WriteParams {
     cache: Strided,
     pairs: Strided,
-    cells: Address,
+    entries: Address,
     rows: u32,
     width: u32,
 }
@@ -60,12 +60,12 @@ pub(in crate::ops::layers) fn write(
     let params = WriteParams {
         cache: Strided::new(cache, op.cache, [held, width], dtype)?,
         pairs: Strided::new(pairs, op.pairs, [rows, width], dtype)?,
-        cells: gpu.input(&op.writes.resident)?,
+        entries: gpu.input(&op.writes.resident)?,
         rows: rows as u32,
         width: width as u32,
     };
-    // SAFETY: `WriteParams` mirrors the kernel's, the shapes are checked, and the cache has grown to hold the cells.
-    unsafe { gpu.submit(by_pieces(["cells", "write"], dtype, rows * width, params)?) }
+    // SAFETY: `WriteParams` mirrors the kernel's, the shapes are checked, and the cache has grown to hold the entries.
+    unsafe { gpu.submit(by_pieces(["kv_cache", "write"], dtype, rows * width, params)?) }
 }
 
 #[derive(Clone, Copy)]
@@ -87,7 +87,7 @@ struct Params {
 
 pub(in crate::ops::layers) fn attend(
     gpu: &impl Gpu,
-    op: &CellAttention,
+    op: &KvAttention,
     [queries, output]: [Address; 2],
 ) -> Result<()> {
     let (reads, cache, heads) = (&op.reads.resident, &op.cache.pairs, op.cache.heads);
@@ -97,7 +97,7 @@ pub(in crate::ops::layers) fn attend(
         bail!("{heads} heads of {width} values are not each a multiple of {PIECE}, up to {}", WARP * PIECE);
     }
     if reads.needed > held {
-        bail!("a query reads cell {} of a cache of {held}", reads.needed - 1);
+        bail!("a query reads entry {} of a cache of {held}", reads.needed - 1);
     }
     let splits = WANTED_BLOCKS.div_ceil(rows.max(1) * heads).min(reads.longest.div_ceil(SPLIT_CELLS));
     let shares = (splits > 1)
@@ -118,8 +118,8 @@ pub(in crate::ops::layers) fn attend(
         scale: 1.0 / (head_width as f32).sqrt(),
     };
     let submit = |name, splits, threads| {
-        // SAFETY: `Params` mirrors the kernel's, and the shapes, spans and cells are checked.
-        unsafe { gpu.submit(launch(["cells", name], dtype, [rows, heads, splits], threads, params)) }
+        // SAFETY: `Params` mirrors the kernel's, and the shapes, spans and entries are checked.
+        unsafe { gpu.submit(launch(["kv_cache", name], dtype, [rows, heads, splits], threads, params)) }
     };
     submit("attend", splits, THREADS)?;
     if splits > 1 {

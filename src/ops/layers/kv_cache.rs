@@ -1,7 +1,8 @@
-//! A cache of keys and values in numbered cells, and attention over it.
+//! A cache of keys and values in numbered entries, and attention over it.
 //!
-//! A sequence is a list of cells, so beams share their common past and nothing is copied when they reorder.
+//! A sequence is a list of entries, so beams share their common past and nothing is copied when they reorder.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use candle_core::{CpuStorage, DType, Device, Layout, Result, Storage, Tensor, bail};
@@ -17,30 +18,30 @@ use crate::simd::{Element, Exponentiate, Isa, Kernel, LANES, Rows, RowsMut, Vect
 
 const FIRST_CAPACITY: usize = 512;
 
-/// The cells that a step's rows go to. It is made once and serves every layer.
+/// The entries that a step's rows go to. It is made once and serves every layer.
 pub(crate) struct Writes {
-    cells: Vec<u32>,
+    entries: Vec<u32>,
     #[cfg(any(feature = "cuda", test))]
     pub(super) resident: Tensor,
 }
 
 impl Writes {
-    pub(crate) fn new(cells: Vec<u32>, _device: &Device) -> Result<Self> {
+    pub(crate) fn new(entries: Vec<u32>, _device: &Device) -> Result<Self> {
         Ok(Self {
             #[cfg(any(feature = "cuda", test))]
-            resident: Tensor::new(&cells[..], _device)?,
-            cells,
+            resident: Tensor::new(&entries[..], _device)?,
+            entries,
         })
     }
 }
 
-/// The cells that each of a step's queries attends to. It is made once and serves every layer.
+/// The entries that each of a step's queries attends to. It is made once and serves every layer.
 pub(crate) struct Reads {
-    /// For each query, a span of `list`, or of the cells themselves if there is no list.
+    /// For each query, a span of `list`, or of the entries themselves if there is no list.
     pub(super) spans: Vec<Range<usize>>,
     list: Option<Vec<u32>>,
     #[cfg(any(feature = "cuda", test))]
-    pub(super) resident: cuda::cells::ResidentReads,
+    pub(super) resident: cuda::kv_cache::ResidentReads,
 }
 
 impl Reads {
@@ -55,28 +56,28 @@ impl Reads {
     fn new(spans: Vec<Range<usize>>, list: Option<Vec<u32>>, _device: &Device) -> Result<Self> {
         Ok(Self {
             #[cfg(any(feature = "cuda", test))]
-            resident: cuda::cells::ResidentReads::new(&spans, list.as_deref(), _device)?,
+            resident: cuda::kv_cache::ResidentReads::new(&spans, list.as_deref(), _device)?,
             spans,
             list,
         })
     }
 
     #[inline(always)]
-    fn cell(&self, index: usize) -> usize {
+    fn entry(&self, index: usize) -> usize {
         self.list.as_ref().map_or(index, |list| list[index] as usize)
     }
 }
 
-/// One layer's cache. It grows to hold the highest cell written.
-pub(crate) struct CellCache {
-    /// `[cells, 2 × width]`: a key and a value side by side.
+/// One layer's cache. It grows to hold the highest entry written.
+pub(crate) struct KvCache {
+    /// `[entries, 2 × width]`: a key and a value side by side.
     pub(super) pairs: Tensor,
-    /// `[cells]`, `f32`: added to each cell's score.
+    /// `[entries]`, `f32`: added to each entry's score.
     pub(super) key_bias: Tensor,
     pub(super) heads: usize,
 }
 
-impl CellCache {
+impl KvCache {
     pub(crate) fn new(backend: &Backend, width: usize, heads: usize) -> Result<Self> {
         let pairs = Tensor::zeros((FIRST_CAPACITY, 2 * width), backend.cache_dtype(), backend.device())?;
         Ok(Self { pairs, key_bias: Tensor::zeros(FIRST_CAPACITY, DType::F32, backend.device())?, heads })
@@ -84,7 +85,7 @@ impl CellCache {
 
     pub(crate) fn write(&mut self, pairs: &Tensor, writes: &Writes) -> Result<()> {
         let (needed, held) =
-            (writes.cells.iter().max().map_or(0, |&cell| cell as usize + 1), self.pairs.dim(0)?);
+            (writes.entries.iter().max().map_or(0, |&entry| entry as usize + 1), self.pairs.dim(0)?);
         if needed > held {
             let more = (needed - held).max(held / 2);
             self.pairs = self.pairs.pad_with_zeros(0, 0, more)?;
@@ -102,7 +103,7 @@ impl CellCache {
     }
 
     pub(crate) fn attend(&self, output: &Tensor, queries: &Tensor, reads: &Reads) -> Result<()> {
-        custom::apply_into(&CellAttention { cache: self, reads, queries, output }, queries, output)
+        custom::apply_into(&KvAttention { cache: self, reads, queries, output }, queries, output)
     }
 }
 
@@ -115,7 +116,7 @@ pub(super) struct Writing<'a> {
 
 impl Op for Writing<'_> {
     fn name(&self) -> &'static str {
-        "write-cells"
+        "write-entries"
     }
 
     fn cpu_fwd(
@@ -123,10 +124,10 @@ impl Op for Writing<'_> {
         (pairs, layout): (&CpuStorage, &Layout),
         (cache, _): (&mut CpuStorage, &Layout),
     ) -> Result<()> {
-        let (pairs, cells) = (views::rows(pairs, layout)?, &self.writes.cells);
+        let (pairs, entries) = (views::rows(pairs, layout)?, &self.writes.entries);
         match cache {
-            CpuStorage::F32(cache) => Isa::selected().run(WriteCells { cache, pairs, cells }),
-            CpuStorage::F16(cache) => Isa::selected().run(WriteCells { cache, pairs, cells }),
+            CpuStorage::F32(cache) => Isa::selected().run(WriteEntries { cache, pairs, entries }),
+            CpuStorage::F16(cache) => Isa::selected().run(WriteEntries { cache, pairs, entries }),
             _ => bail!("a CPU cache is f32 or f16"),
         }
         Ok(())
@@ -134,23 +135,23 @@ impl Op for Writing<'_> {
 
     #[cfg(any(feature = "cuda", test))]
     fn cuda_fwd(&self, gpu: &impl Gpu, pairs: Address, cache: Address) -> Result<()> {
-        cuda::cells::write(gpu, self, [pairs, cache])
+        cuda::kv_cache::write(gpu, self, [pairs, cache])
     }
 }
 
-struct WriteCells<'a, T> {
+struct WriteEntries<'a, T> {
     cache: &'a mut [T],
     pairs: Rows<'a>,
-    cells: &'a [u32],
+    entries: &'a [u32],
 }
 
-impl<T: Element> Kernel for WriteCells<'_, T> {
+impl<T: Element> Kernel for WriteEntries<'_, T> {
     type Output = ();
 
     #[inline(always)]
     fn run<V: Vector>(self) {
-        for (index, &cell) in self.cells.iter().enumerate() {
-            let targets = self.cache[cell as usize * self.pairs.width()..].as_chunks_mut().0;
+        for (index, &entry) in self.entries.iter().enumerate() {
+            let targets = self.cache[entry as usize * self.pairs.width()..].as_chunks_mut().0;
             for (values, target) in self.pairs.row(index).as_chunks().0.iter().zip(targets) {
                 T::store(V::load(values), target);
             }
@@ -158,16 +159,16 @@ impl<T: Element> Kernel for WriteCells<'_, T> {
     }
 }
 
-pub(super) struct CellAttention<'a> {
-    pub(super) cache: &'a CellCache,
+pub(super) struct KvAttention<'a> {
+    pub(super) cache: &'a KvCache,
     pub(super) reads: &'a Reads,
     pub(super) queries: &'a Tensor,
     pub(super) output: &'a Tensor,
 }
 
-impl Op for CellAttention<'_> {
+impl Op for KvAttention<'_> {
     fn name(&self) -> &'static str {
-        "cell-attention"
+        "kv-attention"
     }
 
     fn cpu_fwd(
@@ -192,21 +193,21 @@ impl Op for CellAttention<'_> {
 
     #[cfg(any(feature = "cuda", test))]
     fn cuda_fwd(&self, gpu: &impl Gpu, queries: Address, output: Address) -> Result<()> {
-        cuda::cells::attend(gpu, self, [queries, output])
+        cuda::kv_cache::attend(gpu, self, [queries, output])
     }
 }
 
-impl CellAttention<'_> {
+impl KvAttention<'_> {
     fn attend<T: Element>(&self, mut output: RowsMut, queries: Rows, cache: &[T], key_bias: &[f32]) {
         let (reads, heads) = (self.reads, self.cache.heads);
         let rows: Vec<_> = reads.spans.iter().map(|span| (span.clone(), output.take_rows(1))).collect();
-        rows.into_par_iter().with_max_len(1).enumerate().for_each_init(
-            Vec::new,
-            |scores, (index, (span, mut output))| {
-                let (query, output) = (queries.row(index), output.row(0));
-                Isa::selected().run(AttendOne { query, output, cache, key_bias, reads, span, heads, scores });
-            },
-        );
+        rows.into_par_iter().with_max_len(1).enumerate().for_each(|(index, (span, mut output))| {
+            thread_local!(static SCORES: Cell<Vec<f32>> = const { Cell::new(Vec::new()) });
+            let mut buffer = SCORES.take();
+            let (query, output, scores) = (queries.row(index), output.row(0), &mut buffer);
+            Isa::selected().run(AttendOne { query, output, cache, key_bias, reads, span, heads, scores });
+            SCORES.set(buffer);
+        });
     }
 }
 
@@ -233,16 +234,16 @@ impl<T: Element> Kernel for AttendOne<'_, T> {
         let scores = at_least(self.scores, self.heads * padded);
         scores.fill(f32::NEG_INFINITY);
 
-        // Cell by cell rather than head by head, so that memory is read in order.
+        // Entry by entry rather than head by head, so that memory is read in order.
         for (place, index) in self.span.clone().enumerate() {
-            let cell = self.reads.cell(index);
-            let key = &cache[2 * cell * width..][..width];
+            let entry = self.reads.entry(index);
+            let key = &cache[2 * entry * width..][..width];
             for (head, (query, key)) in query.chunks(head_width).zip(key.chunks(head_width)).enumerate() {
                 let mut sum = V::splat(0.0);
                 for (query, key) in query.iter().zip(key) {
                     sum = V::load(query).mul_add(T::load(key), sum);
                 }
-                scores[head * padded + place] = sum.sum() * scale + self.key_bias[cell];
+                scores[head * padded + place] = sum.sum() * scale + self.key_bias[entry];
             }
         }
         for scores in scores.chunks_mut(padded) {
@@ -251,7 +252,7 @@ impl<T: Element> Kernel for AttendOne<'_, T> {
         }
         output.fill([0.0; LANES]);
         for (place, index) in self.span.enumerate() {
-            let value = &cache[(2 * self.reads.cell(index) + 1) * width..][..width];
+            let value = &cache[(2 * self.reads.entry(index) + 1) * width..][..width];
             for (head, (output, value)) in
                 output.chunks_mut(head_width).zip(value.chunks(head_width)).enumerate()
             {

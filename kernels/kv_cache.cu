@@ -1,24 +1,24 @@
-// Writes keys and values into a cache's cells, and attends to them where they lie.
-// Launched by src/ops/layers/cuda/cells.rs.
+// Writes keys and values into a cache's entries, and attends to them where they lie.
+// Launched by src/ops/layers/cuda/kv_cache.rs.
 #include "pieces.cuh"
 
 constexpr uint32_t THREADS = 128;
-// The cells whose keys and values a thread has in flight at once.
+// The entries whose keys and values a thread has in flight at once.
 constexpr uint32_t DEPTH = 4;
 
 struct WriteParams {
     Strided cache, pairs;
-    const uint32_t *cells;
+    const uint32_t *entries;
     uint32_t rows, width;
 };
 static_assert(sizeof(WriteParams) == 48);
 
-template <typename T> DEVICE void write_cells(const WriteParams &p) {
+template <typename T> DEVICE void write_entries(const WriteParams &p) {
     const Place place = Place::in_rows_of(p.width);
     if (place.row >= p.rows) return;
     float values[PIECE];
     load_piece(p.pairs.at<T>(place.row, place.column), values);
-    store_piece(p.cache.at<T>(p.cells[place.row], place.column), values);
+    store_piece(p.cache.at<T>(p.entries[place.row], place.column), values);
 }
 
 struct Params {
@@ -32,7 +32,7 @@ struct Params {
 };
 static_assert(sizeof(Params) == 96);
 
-// A share is the attention to some of a query's cells: a head's sum of values weighted by exp(score - top),
+// A share is the attention to some of a query's entries: a head's sum of values weighted by exp(score - top),
 // then that top score, then the sum of the weights. This is one column of several shares together.
 struct Merged {
     float sum, top, weight;
@@ -60,7 +60,7 @@ DEVICE float *share_of_split(const Params &p, uint32_t split) {
 }
 
 // One block for each query, head and split. Queries count fastest, so beams meet their audio in the L2 cache.
-// Each group of LANES lanes takes cells in turn, a piece of the head to a lane, and keeps a running softmax.
+// Each group of LANES lanes takes entries in turn, a piece of the head to a lane, and keeps a running softmax.
 template <typename T, uint32_t LANES> DEVICE void attend(const Params &p, float *shares) {
     constexpr uint32_t GROUPS = THREADS / LANES;
     const uint32_t group = threadIdx.x / LANES, piece = threadIdx.x % LANES * PIECE;
@@ -82,10 +82,10 @@ template <typename T, uint32_t LANES> DEVICE void attend(const Params &p, float 
 #pragma unroll
         for (uint32_t i = 0; i < DEPTH; i++) {
             const uint32_t wanted = base + i * GROUPS + group, index = min(wanted, end - 1);
-            const uint32_t cell = p.listed ? list[index] : index;
-            load_piece(p.cache.at<T>(cell, column), keys[i]);
-            load_piece(p.cache.at<T>(cell, width + column), values[i]);
-            scores[i] = load(p.key_bias + cell) - (wanted < end ? 0 : INFINITY);
+            const uint32_t entry = p.listed ? list[index] : index;
+            load_piece(p.cache.at<T>(entry, column), keys[i]);
+            load_piece(p.cache.at<T>(entry, width + column), values[i]);
+            scores[i] = load(p.key_bias + entry) - (wanted < end ? 0 : INFINITY);
         }
 #pragma unroll
         for (uint32_t i = 0; i < DEPTH; i++) {
@@ -140,6 +140,6 @@ template <typename T> DEVICE void merge(const Params &p) {
     Merged::of(share_of_split(p, 0), p.splits, p.head_width, threadIdx.x).write<T>(p, threadIdx.x);
 }
 
-FLOAT_KERNELS(cells_write, WriteParams, 256, write_cells)
-FLOAT_KERNELS(cells_attend, Params, THREADS, attend)
-FLOAT_KERNELS(cells_merge, Params, 256, merge)
+FLOAT_KERNELS(kv_cache_write, WriteParams, 256, write_entries)
+FLOAT_KERNELS(kv_cache_attend, Params, THREADS, attend)
+FLOAT_KERNELS(kv_cache_merge, Params, 256, merge)
