@@ -43,7 +43,7 @@ pub enum Error {
         /// Why not.
         cause: String,
     },
-    /// The system refused a thread or a temporary file.
+    /// The system refused a thread or a temporary file, or the work on a transcription panicked.
     #[error("cannot {action}: {cause}")]
     #[non_exhaustive]
     System {
@@ -65,8 +65,27 @@ impl Error {
         Self::Option { option, problem: problem.into() }
     }
 
+    pub(crate) fn spool(cause: std::io::Error) -> Self {
+        Self::System { action: "keep the spectrogram in the temporary folder", cause }
+    }
+
+    /// The work ended in a way that no input should cause.
+    pub(crate) fn broken(how: &str) -> Self {
+        let cause = std::io::Error::other(format!("{how}; please report this"));
+        Self::System { action: "go on with the transcription", cause }
+    }
+
     pub(crate) fn checkpoint(path: &Path, problem: impl Into<String>) -> Self {
         Self::Checkpoint { path: path.into(), problem: problem.into() }
+    }
+}
+
+/// The one of an option's `values` that is displayed as `name`, in any letter case.
+pub(crate) fn choose<T: Copy + ToString>(option: &'static str, name: &str, values: &[T]) -> Result<T, Error> {
+    let names: Vec<String> = values.iter().map(T::to_string).collect();
+    match names.iter().position(|known| known.eq_ignore_ascii_case(name)) {
+        Some(index) => Ok(values[index]),
+        None => Err(Error::option(option, format!("must be one of {}, not {name:?}", names.join(", ")))),
     }
 }
 

@@ -16,19 +16,29 @@
 //! [`output`] writes transcripts as text, JSON and subtitles. [`decode`] and [`ops`] serve any candle model.
 
 mod audio;
+mod cancel;
 pub mod decode;
+mod engine;
 mod error;
 mod hub;
 pub mod ops;
 pub mod output;
 mod simd;
+mod speech;
+mod time;
+mod transcribe;
+mod transcriber;
 mod transcript;
 mod whisper;
 
-pub use audio::{Audio, AudioError};
+pub use audio::{Audio, AudioError, AudioSender};
+pub use cancel::Cancel;
 /// The version of candle whose tensors [`decode`] and [`ops`] take.
 pub use candle_core;
+pub use engine::Events;
 pub use error::Error;
 pub use hub::{DownloadProgress, HubError};
-pub use transcript::{Segment, Token, Transcript, Word};
-pub use whisper::{Cancel, Device, Event, Events, LoadOptions, Options, Precision, Task, Transcriber};
+pub use transcribe::{Event, Options, Task};
+pub use transcriber::Transcriber;
+pub use transcript::{DroppedSpan, Segment, Token, Transcript, Word};
+pub use whisper::{Device, LoadOptions, Precision};

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The result for one recording.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Transcript {
     /// The text of all segments.
@@ -16,17 +16,32 @@ pub struct Transcript {
     /// there was no speech to detect it from.
     pub language: String,
     /// The probability of each candidate language. Empty unless the language was detected.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub language_probabilities: BTreeMap<String, f32>,
     /// The length of the recording in seconds.
     pub duration: f64,
     /// What went wrong without stopping the work, such as a file that ends early.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// The parts of the recording that were judged to hold no speech, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped: Vec<DroppedSpan>,
+}
+
+/// A part of the recording that gave no text, with its times in seconds from the recording's start.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DroppedSpan {
+    /// When it starts.
+    pub start: f64,
+    /// When it ends.
+    pub end: f64,
+    /// A code such as `no_voice` or `no_speech`. `docs/output.md` lists them, and later releases may add more.
+    pub reason: String,
 }
 
 /// A phrase with its times, in seconds from the start of the recording.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Segment {
     /// The segment's place in the transcript, from 0.
@@ -41,6 +56,9 @@ pub struct Segment {
     pub text: String,
     /// Its token ids, timestamps included.
     pub tokens: Vec<u32>,
+    /// The log-probability of each of `tokens`. Empty if it was read from JSON that has none.
+    #[serde(default)]
+    pub token_logprobs: Vec<f32>,
     /// The temperature that its window was decoded at.
     pub temperature: f32,
     /// The mean log-probability of its window's tokens.
@@ -52,12 +70,12 @@ pub struct Segment {
     /// The code of the language that its window was decoded in.
     pub language: String,
     /// Its words, if word timestamps were asked for.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub words: Option<Vec<Word>>,
 }
 
 /// A word with its times, in seconds from the start of the recording.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Word {
     /// The word with its leading space and punctuation. A segment's words, joined, are its text.

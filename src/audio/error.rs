@@ -46,6 +46,11 @@ pub enum AudioError {
         /// The value and its limit.
         cause: String,
     },
+    /// Samples were pushed to a transcription that has ended.
+    #[error(
+        "the transcription takes no more audio, since it has failed or been stopped; its events say which"
+    )]
+    Closed,
 }
 
 /// An [`AudioError`] that has yet to be given the input's name.

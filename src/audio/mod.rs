@@ -3,6 +3,7 @@
 //! A [`Source`] gives blocks at their own rate and channel count. About a second at a time, they are
 //! levelled, mixed and resampled, in that order, so that one bad sample never reaches a filter.
 
+mod channel;
 mod error;
 #[cfg(feature = "audio")]
 mod file;
@@ -14,23 +15,27 @@ mod stream;
 mod tests;
 
 use std::fmt;
+use std::time::Duration;
 #[cfg(feature = "audio")]
 use std::{
     io::Read,
     path::{Path, PathBuf},
 };
 
+pub use channel::AudioSender;
 pub use error::AudioError;
 use error::{Fault, Label, Warnings};
 pub(crate) use stream::AudioStream;
 
-/// The rate of every [`AudioStream`], in hertz.
-pub(crate) const SAMPLE_RATE: usize = 16_000;
+use crate::Cancel;
+use crate::time::SAMPLE_RATE;
 
 const SAMPLE_RATES: std::ops::RangeInclusive<u32> = 1_000..=768_000;
 const MAX_CHANNELS: usize = 64;
+/// How often a source that is waiting for input looks whether it is still wanted.
+const STOP_POLL: Duration = Duration::from_millis(50);
 
-/// A recording to read: samples in memory, a file or a byte stream.
+/// A recording to read: samples in memory or pushed in pieces, a file or a byte stream.
 ///
 /// Making one does no I/O and cannot fail. It is decoded piece by piece when it is used, and its content
 /// decides its format, whatever its name.
@@ -51,6 +56,7 @@ pub struct Audio {
 
 enum Origin {
     Samples(Samples),
+    Channel(channel::Channel),
     #[cfg(feature = "audio")]
     File(PathBuf),
     #[cfg(feature = "audio")]
@@ -64,6 +70,21 @@ impl Audio {
         Self { label: Label::new("audio samples", false), origin: Origin::Samples(samples) }
     }
 
+    /// Mono samples at `sample_rate` hertz that are yet to come. The transcript is the one that
+    /// [`Audio::samples`] would give for all of them, and its segments come as passages are completed.
+    ///
+    /// ```
+    /// # use rushlight::{Audio, Options, Transcriber};
+    /// let (mut sender, audio) = Audio::channel(8000);
+    /// std::thread::spawn(move || (0..100).try_for_each(|_| sender.push(&[0.0; 160])));
+    /// assert_eq!(Transcriber::load("tiny")?.transcribe(audio, &Options::default())?.duration, 2.0);
+    /// # Ok::<(), rushlight::Error>(())
+    /// ```
+    pub fn channel(sample_rate: u32) -> (AudioSender, Self) {
+        let (sender, channel) = channel::new(sample_rate);
+        (sender, Self { label: Label::new("pushed audio", false), origin: Origin::Channel(channel) })
+    }
+
     /// An audio or video file, or a named pipe.
     #[cfg(feature = "audio")]
     pub fn file(path: impl Into<PathBuf>) -> Self {
@@ -74,17 +95,24 @@ impl Audio {
     /// The bytes of an audio or video file. Errors and warnings call it `name`.
     ///
     /// MP4 and CAF, which cannot be read from front to back, are first copied to a temporary file.
+    ///
+    /// A call to `read` cannot be interrupted. If the transcription ends during one, the reader and its thread
+    /// remain until the call returns, but nothing else does.
     #[cfg(feature = "audio")]
     pub fn reader(name: impl Into<String>, reader: impl Read + Send + 'static) -> Self {
         Self { label: Label::new(&name.into(), false), origin: Origin::Reader(Box::new(reader)) }
     }
 
-    /// Reads the header. This waits for a pipe's first bytes.
-    pub(crate) fn open(self) -> Result<AudioStream, AudioError> {
+    /// Reads the header. This waits for a pipe's first bytes. Once `stop` is set, waiting ends in an error.
+    pub(crate) fn open(self, stop: &Cancel) -> Result<AudioStream, AudioError> {
         let source: Result<Box<dyn Source>, Fault> = match self.origin {
             Origin::Samples(samples) => check_limits(samples.rate, 1).map(|()| Box::new(samples) as _),
+            Origin::Channel(mut channel) => {
+                channel.stop = stop.clone();
+                check_limits(channel.rate, 1).map(|()| Box::new(channel) as _)
+            }
             #[cfg(feature = "audio")]
-            Origin::File(path) => file::Input::open(&path).and_then(file::open),
+            Origin::File(path) => file::Input::open(&path, stop).and_then(file::open),
             #[cfg(feature = "audio")]
             Origin::Reader(reader) => file::open(file::Input::pipe(reader)),
         };
@@ -113,6 +141,10 @@ macro_rules! from_paths {
 }
 #[cfg(feature = "audio")]
 from_paths!(&Path, PathBuf, &PathBuf, &str, String);
+
+fn stopped() -> std::io::Error {
+    std::io::Error::other("it is no longer wanted")
+}
 
 fn check_limits(rate: u32, channels: usize) -> Result<(), Fault> {
     if !SAMPLE_RATES.contains(&rate) {

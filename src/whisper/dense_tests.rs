@@ -7,17 +7,18 @@ use anyhow::{Result, ensure};
 use candle_core::{DType, Tensor};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::ThreadPoolBuilder;
 
 use super::model::{Positions, Session, Whisper};
-use super::pipeline::Run;
 use super::tests::checkpoint::Checkpoint;
-use super::{Device, Event, Events, LoadOptions, Options, Precision};
 use crate::decode::{Feed, Model};
+use crate::engine::Engine;
 use crate::ops::launch::emulator::{Order, emulated};
 use crate::ops::layers::Backend;
 use crate::ops::testing::{ensure_close, values};
-use crate::{Audio, Segment, Transcript, Word, hub};
+use crate::time::{EncoderFrames, MelFrames};
+use crate::transcribe::Goal;
+use crate::{Audio, Device, Event, LoadOptions, Options, Precision, Segment, Transcript, Word, hub};
 
 /// The recordings' lengths in seconds. All are folded, each to a length of its own.
 const RECORDINGS: [f32; 5] = [1.0, 2.5, 0.7, 4.1, 1.9];
@@ -58,7 +59,8 @@ struct Outcome {
     transcripts: Vec<Transcript>,
 }
 
-type Setting = fn(&dyn Fn() -> Result<Outcome>) -> Result<Outcome>;
+/// What each of the model's threads runs inside.
+type Setting = fn(Box<dyn FnOnce()>);
 
 /// Runs the dense backend on `threads` threads, inside `setting`.
 fn compare(dense: Backend, threads: usize, setting: Setting) -> Result<()> {
@@ -66,12 +68,13 @@ fn compare(dense: Backend, threads: usize, setting: Setting) -> Result<()> {
     Checkpoint { width: 64, heads: 2, encoder_layers: 1, max_positions: 24, ..Checkpoint::default() }
         .save(folder.path());
     let files = hub::locate(&folder.path().to_string_lossy(), &LoadOptions::default().hub())?;
-    let pool = Arc::new(ThreadPoolBuilder::new().num_threads(threads).build()?);
     let run = |backend: Backend, setting: Setting| -> Result<Outcome> {
-        let model = Arc::new(pool.install(|| Whisper::load(&files, backend))?);
-        pool.install(|| {
-            setting(&|| Ok(Outcome { stages: stages(&model)?, transcripts: transcripts(&model, &pool)? }))
-        })
+        let model = Arc::new(Whisper::load(&files, backend)?);
+        let pool = ThreadPoolBuilder::new().num_threads(threads).spawn_handler(|thread| {
+            std::thread::Builder::new().spawn(move || setting(Box::new(|| thread.run()))).map(drop)
+        });
+        let engine = Engine::start(Arc::clone(&model), Arc::new(pool.build()?))?;
+        Ok(Outcome { stages: engine.pool.install(|| stages(&model))?, transcripts: transcripts(&engine)? })
     };
     let dtype = dense.dtype();
     let (found, expected) =
@@ -119,12 +122,12 @@ fn compare(dense: Backend, threads: usize, setting: Setting) -> Result<()> {
 /// A full window and a folded one, decoded together along tokens that do not depend on the logits.
 fn stages(model: &Arc<Whisper>) -> Result<Vec<(String, Tensor)>> {
     let (rng, sizes) = (&mut StdRng::seed_from_u64(1), &model.config.sizes);
-    let (mut session, mut stages) = (Session::new(Arc::clone(model), 2, 3)?, Vec::new());
+    let (mut session, mut stages) = (Session::new(Arc::clone(model), 3)?, Vec::new());
     for (slot, frames) in [3000, 131].into_iter().enumerate() {
         let mel: Vec<f32> = (0..frames * sizes.num_mel_bins).map(|_| rng.random_range(-1.0..1.0)).collect();
         stages.push((
             format!("features of slot {slot}"),
-            session.encode(slot, &mel, &Positions::folded(frames))?,
+            session.encode(slot, &mel, &Positions::folded(MelFrames(frames)))?,
         ));
     }
     let start = model.tokens.start;
@@ -140,14 +143,14 @@ fn stages(model: &Arc<Whisper>) -> Result<Vec<(String, Tensor)>> {
         stages.push((format!("logits of step {step}"), logits));
         session.copy_rows(copies)?;
     }
-    let alignment = session.align(1, &[start], &[60, 61, 62], 65, true)?;
+    let alignment = session.align(1, &[start], &[60, 61, 62], EncoderFrames(65), true)?;
     let probabilities = Tensor::new(alignment.probabilities, &candle_core::Device::Cpu)?;
     stages.push(("log attention".into(), alignment.attention.log()?));
     stages.push(("log probabilities".into(), probabilities.log()?));
     Ok(stages)
 }
 
-fn transcripts(model: &Arc<Whisper>, pool: &Arc<ThreadPool>) -> Result<Vec<Transcript>> {
+fn transcripts(engine: &Arc<Engine>) -> Result<Vec<Transcript>> {
     let greedy = Options {
         word_timestamps: true,
         detect_speech: false,
@@ -169,7 +172,7 @@ fn transcripts(model: &Arc<Whisper>, pool: &Arc<ThreadPool>) -> Result<Vec<Trans
             let samples = (0..(seconds * 16e3) as usize).map(|_| rng.random_range(-0.1..0.1) * seconds);
             Audio::samples(samples.collect::<Vec<f32>>(), 16_000)
         };
-        for event in Events::new(Run::start(model, pool, RECORDINGS.map(noise).into(), &options)?) {
+        for event in engine.submit(RECORDINGS.map(noise).into(), &options, Goal::Text)? {
             if let Event::Finished { result, .. } = event? {
                 transcripts.push(result?);
             }

@@ -2,10 +2,12 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::sync::Arc;
 
-use candle_core::DType;
+use candle_core::{DType, DeviceLocation};
 
+use crate::error::choose;
 use crate::hub::HubOptions;
 use crate::ops::layers::{Backend, Storage};
 use crate::simd::Isa;
@@ -26,6 +28,31 @@ pub enum Device {
     Cuda(usize),
 }
 
+impl fmt::Display for Device {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Auto => formatter.pad("auto"),
+            Self::Cpu => formatter.pad("cpu"),
+            Self::Cuda(index) => formatter.pad(&format!("cuda:{index}")),
+        }
+    }
+}
+
+/// From `auto`, `cpu`, `cuda` or `cuda:N`, in any letter case.
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        match &*name.to_ascii_lowercase() {
+            "auto" => Some(Self::Auto),
+            "cpu" => Some(Self::Cpu),
+            "cuda" => Some(Self::Cuda(0)),
+            other => other.strip_prefix("cuda:").and_then(|index| index.parse().ok()).map(Self::Cuda),
+        }
+        .ok_or_else(|| Error::option("device", format!("must be auto, cpu, cuda or cuda:N, not {name:?}")))
+    }
+}
+
 /// How weights and caches are kept. Any checkpoint loads at any precision.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -39,6 +66,42 @@ pub enum Precision {
     F16,
     /// 8-bit matrix products, on a CPU only.
     Int8,
+}
+
+impl fmt::Display for Precision {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Auto => "auto",
+            Self::F32 => "f32",
+            Self::F16 => "f16",
+            Self::Int8 => "int8",
+        })
+    }
+}
+
+/// From `auto`, `f32`, `f16` or `int8`, in any letter case.
+impl FromStr for Precision {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        choose("precision", name, &[Self::Auto, Self::F32, Self::F16, Self::Int8])
+    }
+}
+
+/// The device and the precision that a backend stands for.
+pub(crate) fn describe(backend: &Backend) -> (Device, Precision) {
+    let device = match backend.device().location() {
+        DeviceLocation::Cuda { gpu_id } => Device::Cuda(gpu_id),
+        _ => Device::Cpu,
+    };
+    let precision = match backend {
+        Backend::Packed { weights: Storage::Int8, .. } => Precision::Int8,
+        Backend::Packed { weights: Storage::F16, .. } | Backend::Dense { dtype: DType::F16, .. } => {
+            Precision::F16
+        }
+        _ => Precision::F32,
+    };
+    (device, precision)
 }
 
 /// How to load a model.
@@ -76,12 +139,12 @@ impl fmt::Debug for LoadOptions {
 }
 
 impl LoadOptions {
-    pub(super) fn hub(&self) -> HubOptions {
+    pub(crate) fn hub(&self) -> HubOptions {
         let Self { revision, offline, cache_dir, on_download, .. } = self.clone();
         HubOptions { revision, offline, cache_dir, progress: on_download }
     }
 
-    pub(super) fn thread_pool(&self) -> Result<rayon::ThreadPool, Error> {
+    pub(crate) fn thread_pool(&self) -> Result<rayon::ThreadPool, Error> {
         let threads = self.threads.unwrap_or_else(|| {
             std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS))
         });
@@ -97,7 +160,7 @@ impl LoadOptions {
         })
     }
 
-    pub(super) fn backend(&self) -> Result<Backend, Error> {
+    pub(crate) fn backend(&self) -> Result<Backend, Error> {
         let gpu = match (self.device, self.precision) {
             (Device::Cuda(_), Precision::Int8) => {
                 return Err(Error::option("precision", "int8 is for CPUs; use f16 on a GPU"));

@@ -1,6 +1,7 @@
 //! The log-mel spectrogram, computed as the samples arrive.
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::sync::Arc;
 
 use realfft::num_complex::Complex;
@@ -8,10 +9,9 @@ use realfft::{RealFftPlanner, RealToComplex};
 use tempfile::SpooledTempFile;
 use zerocopy::IntoBytes;
 
-use crate::audio::SAMPLE_RATE;
+use crate::time::{MelFrames, SAMPLE_RATE, Span, Unit};
 
-pub(super) const HOP: usize = 160;
-pub(super) const FRAMES_PER_SECOND: f64 = (SAMPLE_RATE / HOP) as f64;
+const HOP: usize = MelFrames::STEP;
 const FFT: usize = 400;
 /// The log of the least power that counts.
 const SILENCE: f32 = -10.0;
@@ -21,7 +21,7 @@ const RANGE: f32 = 8.0;
 const MEMORY_BYTES: usize = 4 << 20;
 
 /// Triangular filters on Slaney's mel scale, each of unit area.
-pub(super) struct MelFilters {
+pub(crate) struct MelFilters {
     /// Each filter's first frequency bin, and its weights from there on.
     filters: Vec<(usize, Vec<f32>)>,
     hann: Vec<f32>,
@@ -29,7 +29,7 @@ pub(super) struct MelFilters {
 }
 
 impl MelFilters {
-    pub(super) fn new(bins: usize) -> Self {
+    pub(crate) fn new(bins: usize) -> Self {
         // The scale is linear up to 1 kHz, which is 15 mels, and grows 6.4-fold in each 27 mels above.
         let growth = 6.4_f64.ln() / 27.0;
         let hertz =
@@ -56,7 +56,7 @@ impl MelFilters {
 }
 
 /// Turns samples into a [`Spectrogram`].
-pub(super) struct MelWriter<'a> {
+pub(crate) struct MelWriter<'a> {
     filters: &'a MelFilters,
     /// The samples from the start of the next frame on.
     pending: Vec<f32>,
@@ -66,20 +66,20 @@ pub(super) struct MelWriter<'a> {
 }
 
 impl<'a> MelWriter<'a> {
-    pub(super) fn new(filters: &'a MelFilters) -> Self {
+    pub(crate) fn new(filters: &'a MelFilters) -> Self {
         let store = SpooledTempFile::new(MEMORY_BYTES);
         let output =
             Spectrogram { store, bins: filters.filters.len(), frames: 0, stored: 0, loudest: SILENCE };
         Self { filters, pending: Vec::new(), is_mirrored: false, samples: 0, output }
     }
 
-    pub(super) fn push(&mut self, samples: &[f32]) -> io::Result<()> {
+    pub(crate) fn push(&mut self, samples: &[f32]) -> io::Result<()> {
         self.samples += samples.len();
         self.pending.extend_from_slice(samples);
         self.write_frames()
     }
 
-    pub(super) fn finish(mut self) -> io::Result<Spectrogram> {
+    pub(crate) fn finish(mut self) -> io::Result<Spectrogram> {
         self.pending.extend([0.0; FFT]);
         self.write_frames()?;
         Ok(Spectrogram { frames: self.samples / HOP, ..self.output })
@@ -118,7 +118,7 @@ impl<'a> MelWriter<'a> {
 }
 
 /// A stretch of audio as mel frames, with one floor for all of it.
-pub(super) struct Spectrogram {
+pub(crate) struct Spectrogram {
     store: SpooledTempFile,
     bins: usize,
     frames: usize,
@@ -128,12 +128,13 @@ pub(super) struct Spectrogram {
 }
 
 impl Spectrogram {
-    pub(super) fn frames(&self) -> usize {
-        self.frames
+    pub(crate) fn frames(&self) -> MelFrames {
+        MelFrames(self.frames)
     }
 
-    /// `count` frames as the encoder takes them, one after the other. Silence follows the audio.
-    pub(super) fn read(&mut self, first: usize, count: usize) -> io::Result<Vec<f32>> {
+    /// These frames as the encoder takes them, one after the other. Silence follows the audio.
+    pub(crate) fn read(&mut self, frames: Range<MelFrames>) -> io::Result<Vec<f32>> {
+        let (first, count) = (frames.start.0, frames.length().0);
         let mut values = vec![SILENCE; count * self.bins];
         let held = self.stored.saturating_sub(first).min(count) * self.bins;
         self.store.seek(SeekFrom::Start((first * self.bins * size_of::<f32>()) as u64))?;

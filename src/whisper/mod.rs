@@ -1,19 +1,20 @@
-//! Whisper: its checkpoint, its model, and the pipeline from samples to segments.
+//! What is true of the Whisper model: its checkpoint, its input, its layers and the grammar of its tokens.
+//! What to do with its output is decided in [`crate::transcribe`].
 
-mod checkpoint;
+pub(crate) mod alignment;
+pub(crate) mod checkpoint;
 #[cfg(test)]
 mod dense_tests;
-mod events;
-mod load;
-mod mel;
-mod model;
-mod options;
-mod pipeline;
+pub(crate) mod load;
+pub(crate) mod mel;
+pub(crate) mod model;
+pub(crate) mod rules;
 #[cfg(test)]
-mod tests;
-mod transcriber;
+pub(crate) mod tests;
 
-pub use events::{Cancel, Event, Events};
 pub use load::{Device, LoadOptions, Precision};
-pub use options::{Options, Task};
-pub use transcriber::Transcriber;
+
+use crate::time::MelFrames;
+
+/// The audio that the model takes at once.
+pub(crate) const WINDOW: MelFrames = MelFrames(checkpoint::WINDOW_FRAMES);

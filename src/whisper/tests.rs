@@ -3,21 +3,21 @@
 use candle_core::{DType, Device};
 
 use super::mel::{MelFilters, MelWriter, Spectrogram};
-use super::{LoadOptions, Options, Precision, Transcriber};
-use crate::Audio;
 use crate::ops::layers::Backend;
+use crate::time::MelFrames;
+use crate::{Audio, LoadOptions, Options, Precision, Transcriber};
 
 #[path = "../../tests/support/checkpoint.rs"]
-pub(super) mod checkpoint;
+pub(crate) mod checkpoint;
 
-fn spectrogram(samples: &[f32], bins: usize, chunk: usize) -> Spectrogram {
+pub(crate) fn spectrogram(samples: &[f32], bins: usize, chunk: usize) -> Spectrogram {
     let filters = MelFilters::new(bins);
     let mut writer = MelWriter::new(&filters);
     samples.chunks(chunk).for_each(|samples| writer.push(samples).unwrap());
     writer.finish().unwrap()
 }
 
-fn chirp(length: usize) -> Vec<f32> {
+pub(crate) fn chirp(length: usize) -> Vec<f32> {
     (0..length).map(|index| (index as f32).powi(2) * 1e-5).map(|phase| 0.3 * phase.sin()).collect()
 }
 
@@ -26,8 +26,8 @@ fn the_mel_does_not_depend_on_how_the_samples_arrive() {
     for length in [0, 1, 199, 200, 201, 399, 400, 1599, 1600, 5000] {
         let read = |chunk: usize| {
             let mut mel = spectrogram(&chirp(length), 80, chunk);
-            assert_eq!(mel.frames(), length / 160);
-            mel.read(0, 40).unwrap()
+            assert_eq!(mel.frames(), MelFrames(length / 160));
+            mel.read(MelFrames(0)..MelFrames(40)).unwrap()
         };
         assert_eq!(read(7), read(usize::MAX), "{length}");
     }
@@ -38,7 +38,7 @@ fn a_tone_is_loudest_in_the_bin_that_the_mel_scale_gives() {
     // 1 kHz is 15 mels, of the 45.2 up to 8 kHz.
     let tone: Vec<f32> = (0..4000).map(|index| (index as f32 * std::f32::consts::TAU / 16.0).sin()).collect();
     for (bins, expected) in [(80, 26), (128, 42)] {
-        let frame = spectrogram(&tone, bins, 999).read(10, 1).unwrap();
+        let frame = spectrogram(&tone, bins, 999).read(MelFrames(10)..MelFrames(11)).unwrap();
         assert_eq!((0..bins).max_by(|&a, &b| frame[a].total_cmp(&frame[b])), Some(expected));
     }
 }
@@ -97,9 +97,11 @@ fn each_stage_matches_openai_whisper() -> anyhow::Result<()> {
         assert!(worst < tolerance, "{name} is off by {worst}");
         Ok(())
     };
-    let mut stream = Audio::file(shared.join("speech/short/1688-142285-0003.flac")).open()?;
+    let mut stream =
+        Audio::file(shared.join("speech/short/1688-142285-0003.flac")).open(&crate::Cancel::default())?;
     let samples: Vec<f32> = std::iter::from_fn(|| stream.next_chunk().unwrap()).flatten().collect();
-    let mel = |bins: usize| spectrogram(&samples, bins, 4096).read(0, samples.len() / 160);
+    let mel =
+        |bins: usize| spectrogram(&samples, bins, 4096).read(MelFrames(0)..MelFrames(samples.len() / 160));
     for bins in [80, 128] {
         assert_within(
             &format!("mel{bins}"),
@@ -111,7 +113,7 @@ fn each_stage_matches_openai_whisper() -> anyhow::Result<()> {
     let load =
         LoadOptions { device: super::Device::Cpu, precision: Precision::F32, ..LoadOptions::default() };
     let model = Whisper::load(&crate::hub::locate("tiny", &load.hub())?, load.backend()?)?;
-    let mut session = Session::new(Arc::new(model), 1, 1)?;
+    let mut session = Session::new(Arc::new(model), 1)?;
     let features = session.encode(0, &mel(80)?, &Positions::all())?;
     assert_within(
         "encoder_every_25th",

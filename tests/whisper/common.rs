@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
 
-use rushlight::{Audio, Device, LoadOptions, Precision, Transcriber};
+use rushlight::{Audio, Device, LoadOptions, Options, Precision, Transcriber, Transcript};
 use tempfile::TempDir;
 
 use crate::checkpoint::Checkpoint;
@@ -48,6 +48,13 @@ pub fn samples_of(path: impl AsRef<Path>) -> Vec<f32> {
 
 pub fn audio(samples: &[f32]) -> Audio {
     Audio::samples(samples, SECOND as u32)
+}
+
+/// With tiny, and with the default options after a `change`.
+pub fn transcribe(audio: impl Into<Audio>, change: impl FnOnce(&mut Options)) -> Transcript {
+    let mut options = Options::default();
+    change(&mut options);
+    TINY.transcribe(audio, &options).unwrap()
 }
 
 /// Lower-case words with no punctuation.

@@ -1,16 +1,7 @@
-use std::io::Read;
-use std::sync::mpsc;
-
 use rushlight::decode::Boost;
-use rushlight::{Audio, Cancel, Error, Event, Options, Precision, Task, Transcript};
+use rushlight::{Audio, Event, Options, Precision, Task, Transcript};
 
 use crate::common::*;
-
-fn transcribe(audio: impl Into<Audio>, change: impl FnOnce(&mut Options)) -> Transcript {
-    let mut options = Options::default();
-    change(&mut options);
-    TINY.transcribe(audio, &options).unwrap()
-}
 
 fn all_tokens(transcript: &Transcript) -> Vec<u32> {
     transcript.segments.iter().flat_map(|segment| segment.tokens.clone()).collect()
@@ -108,6 +99,7 @@ fn silence_before_the_speech_only_shifts_the_times() {
             .map(|word| word.start)
             .collect()
     };
+    assert_eq!([&plain, &late].map(|transcript| starts(transcript).len()), [sample_words().len(); 2]);
     assert!(starts(&plain).iter().zip(starts(&late)).all(|(plain, late)| (late - plain - 40.0).abs() < 1e-6));
 }
 
@@ -189,50 +181,6 @@ fn events_come_in_order_and_do_not_depend_on_the_batch_size() {
         matches!(&one_at_a_time[..], [Some(first), None, Some(_)] if first.text.matches("coat").count() == 3)
     );
     assert_eq!(one_at_a_time, run(8));
-}
-
-/// A pipe that gives what it is sent, and waits for more.
-struct Pipe(mpsc::Receiver<u8>);
-
-impl Read for Pipe {
-    fn read(&mut self, target: &mut [u8]) -> std::io::Result<usize> {
-        Ok(target.iter_mut().zip(self.0.iter()).map(|(slot, byte)| *slot = byte).count())
-    }
-}
-
-#[test]
-fn segments_come_before_later_input_has_and_cancelling_ends_the_wait() {
-    let (mut options, cancel, (_open, silent)) = (Options::default(), Cancel::default(), mpsc::channel());
-    options.cancel = Some(cancel.clone());
-    let mut events =
-        TINY.stream([Audio::file(SAMPLE), Audio::reader("pipe", Pipe(silent))], &options).unwrap();
-    assert!(events.any(|event| matches!(event, Ok(Event::Finished { result: Ok(_), .. }))));
-    std::thread::scope(|scope| {
-        let waiting = scope.spawn(|| events.next());
-        cancel.cancel();
-        assert!(matches!(waiting.join().unwrap(), Some(Err(Error::Cancelled))));
-    });
-    assert!(events.next().is_none());
-}
-
-#[test]
-fn four_threads_get_what_one_does() {
-    let speech = samples_of(SAMPLE);
-    let work =
-        |index: usize| transcribe(audio(&speech[index * SECOND..]), |options| options.word_timestamps = true);
-    let together: Vec<_> = std::thread::scope(|scope| {
-        [0, 1, 2, 3].map(|index| scope.spawn(move || work(index))).map(|thread| thread.join().unwrap()).into()
-    });
-    assert_eq!(together, [0, 1, 2, 3].map(work));
-}
-
-#[tokio::test]
-async fn it_works_inside_tokio() {
-    let transcriber = load("tiny", Precision::Auto).unwrap();
-    let direct = transcriber.transcribe(SAMPLE, &Options::default()).unwrap();
-    let moved = tokio::task::spawn_blocking(move || transcriber.transcribe(SAMPLE, &Options::default()));
-    assert_eq!(moved.await.unwrap().unwrap(), direct);
-    assert_eq!(words(&direct.text), sample_words());
 }
 
 #[test]

@@ -121,11 +121,17 @@ fn a_timestamp_in_the_padding_does_not_skip_the_next_clip() {
 fn a_phrase_that_the_model_skips_or_doubles_is_written_as_often_as_it_was_said() {
     for name in ["skipped", "doubled"] {
         let said = std::fs::read_to_string(format!("samples/{name}.txt")).unwrap();
+        let heard =
+            |transcript: &Transcript| words(&transcript.text.replace('2', "two").replace('4', "four"));
+        let once = transcribe(format!("samples/{name}.opus"), |options| {
+            options.temperature_increment_on_fallback = None
+        });
+        assert_ne!(heard(&once), words(&said), "a single attempt must get {name} wrong");
         for word_timestamps in [false, true] {
             let mut options = Options::default();
             options.word_timestamps = word_timestamps;
             let transcript = TINY.transcribe(format!("samples/{name}.opus"), &options).unwrap();
-            assert_eq!(words(&transcript.text.replace('2', "two").replace('4', "four")), words(&said));
+            assert_eq!(heard(&transcript), words(&said));
             assert_orderly(&transcript, name);
         }
     }

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use super::Fault;
+use crate::Cancel;
 
 const READ_SIZE: usize = 1 << 16;
 
@@ -22,9 +23,17 @@ pub(in crate::audio) struct Input {
 }
 
 impl Input {
-    pub fn open(path: &Path) -> Result<Self, Fault> {
+    #[cfg_attr(
+        not(target_os = "linux"),
+        expect(unused_variables, reason = "other systems poll pipes differently")
+    )]
+    pub fn open(path: &Path, stop: &Cancel) -> Result<Self, Fault> {
         if path.is_dir() {
             return Err(Fault::Invalid("it is a folder; name the files in it".into()));
+        }
+        #[cfg(target_os = "linux")]
+        if let Some(fifo) = super::fifo::Fifo::open(path, stop)? {
+            return Ok(Self::pipe(Box::new(fifo)));
         }
         Ok(Self::from_file(File::open(path)?)?)
     }

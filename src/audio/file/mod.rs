@@ -6,13 +6,14 @@ mod blocks;
 mod codec;
 mod container;
 mod detect;
+#[cfg(target_os = "linux")]
+mod fifo;
 mod input;
 mod matroska;
 mod mp4;
 mod mpeg;
 mod ogg;
 mod opus;
-
 mod timeline;
 mod wav;
 

@@ -21,7 +21,7 @@ fn decode(audio: Audio) -> Result<Decoded, AudioError> {
     fn sendable<T: Send>(value: T) -> T {
         value
     }
-    let mut stream = sendable(sendable(audio).open()?);
+    let mut stream = sendable(sendable(audio).open(&crate::Cancel::default())?);
     let (mut samples, mut warnings) = (Vec::new(), Vec::new());
     while let Some(chunk) = stream.next_chunk()? {
         assert!((1..=30 * SAMPLE_RATE).contains(&chunk.len()), "a chunk of {}", chunk.len());

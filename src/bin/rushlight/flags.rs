@@ -8,10 +8,10 @@ use clap::builder::BoolishValueParser;
 use clap::{Arg, Parser};
 use clap_complete::Shell;
 use rushlight::output::CueOptions;
-use rushlight::{Device, LoadOptions, Options, Precision};
+use rushlight::{Device, LoadOptions, Options, Precision, Task};
 
 use crate::phrases;
-use crate::values::{self, List, Optional, PrecisionName, Suppressed, TaskName};
+use crate::values::{self, List, Optional, Suppressed};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -56,11 +56,11 @@ pub struct Flags {
     #[arg(long, value_name = "DIR", help_heading = "Model")]
     model_dir: Option<PathBuf>,
     /// auto, cpu, cuda or cuda:N
-    #[arg(long, default_value = "auto", value_parser = values::device, help_heading = "Model")]
+    #[arg(long, default_value = "auto", help_heading = "Model")]
     device: Device,
     /// How weights and caches are kept [default: auto, or f32 with --exact]
-    #[arg(long, help_heading = "Model")]
-    precision: Option<PrecisionName>,
+    #[arg(long, value_parser = values::one_of::<Precision>(&["auto", "f32", "f16", "int8"]), help_heading = "Model")]
+    precision: Option<Precision>,
     /// False is --precision f32
     #[arg(long, hide_short_help = true, switch = (), help_heading = "Model")]
     fp16: Option<bool>,
@@ -84,8 +84,8 @@ pub struct Flags {
     #[arg(long, switch = (), help_heading = "Task")]
     language_per_window: Option<bool>,
     /// Write the words as they are, or in English
-    #[arg(long, default_value = "transcribe", help_heading = "Task")]
-    task: TaskName,
+    #[arg(long, default_value = "transcribe", value_parser = values::one_of::<Task>(&["transcribe", "translate"]), help_heading = "Task")]
+    task: Task,
     /// Text that the model takes to have come before
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Task")]
     initial_prompt: Option<String>,
@@ -221,6 +221,9 @@ pub struct Flags {
     /// True also prints the text when writing files; False is --quiet
     #[arg(long, hide_short_help = true, switch = (), help_heading = "Output")]
     pub verbose: Option<bool>,
+    /// Show the evidence and the verdict for each attempt at a window
+    #[arg(long, switch = (), help_heading = "Output")]
+    explain: Option<bool>,
     /// Show the time spent in each stage
     #[arg(long, hide_short_help = true, help_heading = "Output")]
     pub profile: bool,
@@ -262,7 +265,7 @@ impl Flags {
         if is_on(self.exact) || self.fp16 == Some(false) {
             load.precision = Precision::F32;
         }
-        set(&mut load.precision, self.precision.map(Into::into));
+        set(&mut load.precision, self.precision);
         load
     }
 
@@ -284,7 +287,7 @@ impl Flags {
         options.logit_bias = self.logit_bias.clone();
         options.boosts = phrases::gather(&self.boost, &self.boost_file, phrases::boost)?;
         options.bans = phrases::gather(&self.ban, &self.ban_file, phrases::ban)?;
-        options.batch_size = self.batch_size;
+        (options.batch_size, options.explain) = (self.batch_size, is_on(self.explain));
         options.validate()?;
         Ok(options)
     }
@@ -293,7 +296,7 @@ impl Flags {
         options.language = self.language.clone().and_then(|language| language.0);
         set(&mut options.allowed_languages, self.allowed_languages.clone().map(|list| list.0));
         options.language_per_window = is_on(self.language_per_window);
-        options.task = self.task.into();
+        options.task = self.task;
         options.initial_prompt = self.initial_prompt.clone();
         set(&mut options.carry_initial_prompt, self.carry_initial_prompt);
         set(&mut options.condition_on_previous_text, self.condition_on_previous_text);

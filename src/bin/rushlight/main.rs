@@ -75,7 +75,16 @@ fn run(flags: &Flags) -> Result<bool> {
         match event? {
             Event::Segment { segment, .. } => reporter.aside(|| sink.segment(&segment))?,
             Event::Progress { done, total, .. } => reporter.progress(done, total),
+            Event::Explanation { input, text, .. } => reporter.explain(input, &text),
             Event::Finished { input, result, .. } => {
+                for span in
+                    result.iter().filter(|_| options.explain).flat_map(|transcript| &transcript.dropped)
+                {
+                    reporter.explain(
+                        input,
+                        &format!("{:.2} to {:.2} s dropped: {}", span.start, span.end, span.reason),
+                    );
+                }
                 reporter.finish(input, &result);
                 let saved = sink.finish(input, result.as_ref().ok())?;
                 all_done &= result.is_ok() && saved;

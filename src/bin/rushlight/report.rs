@@ -90,6 +90,10 @@ impl<'a> Reporter<'a> {
         }
     }
 
+    pub fn explain(&self, input: usize, text: &str) {
+        self.aside(|| line("explain", &format!("{}: {text}", self.files[input].display())));
+    }
+
     pub fn error(&self, message: &str) {
         self.aside(|| line("error", message));
     }

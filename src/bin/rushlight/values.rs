@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rushlight::output::Format;
-use rushlight::{Device, Precision, Task};
 
 /// A value, or `None` spelt out to turn a default off.
 #[derive(Clone, Copy)]
@@ -54,57 +54,18 @@ impl FromStr for Suppressed {
     }
 }
 
-pub fn device(text: &str) -> Result<Device, &'static str> {
-    match text {
-        "auto" => Ok(Device::Auto),
-        "cpu" => Ok(Device::Cpu),
-        "cuda" => Ok(Device::Cuda(0)),
-        _ => text
-            .strip_prefix("cuda:")
-            .and_then(|index| index.parse().ok())
-            .map(Device::Cuda)
-            .ok_or("expected auto, cpu, cuda or cuda:N"),
-    }
-}
-
 pub fn logit_bias(text: &str) -> Result<(u32, f32), &'static str> {
     let pair =
         text.split_once('=').and_then(|(id, value)| id.trim().parse().ok().zip(value.trim().parse().ok()));
     pair.ok_or("expected a token id and a number, as in 11=-2.5")
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum PrecisionName {
-    Auto,
-    F32,
-    F16,
-    Int8,
-}
-
-impl From<PrecisionName> for Precision {
-    fn from(name: PrecisionName) -> Self {
-        match name {
-            PrecisionName::Auto => Self::Auto,
-            PrecisionName::F32 => Self::F32,
-            PrecisionName::F16 => Self::F16,
-            PrecisionName::Int8 => Self::Int8,
-        }
-    }
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum TaskName {
-    Transcribe,
-    Translate,
-}
-
-impl From<TaskName> for Task {
-    fn from(name: TaskName) -> Self {
-        match name {
-            TaskName::Transcribe => Self::Transcribe,
-            TaskName::Translate => Self::Translate,
-        }
-    }
+/// Parses one of the library's enums. The names are for the help and for completions.
+pub fn one_of<T>(names: &'static [&'static str]) -> impl TypedValueParser<Value = T>
+where
+    T: FromStr<Err = rushlight::Error> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names).try_map(|name| name.parse())
 }
 
 /// The name of each format, and `all`.

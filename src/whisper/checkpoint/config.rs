@@ -10,10 +10,11 @@ use serde_json::{Map, Value};
 use super::{read_json_text, unreadable};
 use crate::Error;
 use crate::hub::ModelFiles;
+use crate::time::{EncoderFrames, MelFrames, Unit};
 
 /// Thirty seconds of mel frames: what every Whisper encoder takes.
 pub(crate) const WINDOW_FRAMES: usize = 3000;
-pub(crate) const FRAMES_PER_POSITION: usize = 2;
+pub(crate) const FRAMES_PER_POSITION: usize = EncoderFrames::STEP / MelFrames::STEP;
 /// English-only checkpoints have a vocabulary of their own. Its size tells them apart if no file says so.
 const ENGLISH_ONLY_VOCABULARY: usize = 51_864;
 

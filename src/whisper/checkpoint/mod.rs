@@ -6,8 +6,9 @@ mod weights;
 
 use std::path::Path;
 
-pub(super) use config::{Config, FRAMES_PER_POSITION, WINDOW_FRAMES};
-pub(super) use tokens::Tokens;
+pub(crate) use config::Config;
+pub(super) use config::{FRAMES_PER_POSITION, WINDOW_FRAMES};
+pub(crate) use tokens::Tokens;
 pub(super) use weights::{Stacked, Weights};
 
 use crate::{Error, hub};

@@ -11,6 +11,7 @@ use tokenizers::Tokenizer;
 
 use super::{Config, read_json_text, unreadable};
 use crate::Error;
+use crate::time::{EncoderFrames, MelFrames, Unit};
 
 const LANGUAGE_NAMES: &str = include_str!("../../../models/languages.txt");
 
@@ -132,6 +133,11 @@ impl Tokens {
     /// The id of time 0. Each later id is one encoder position further on.
     pub(crate) fn first_timestamp(&self) -> u32 {
         self.no_timestamps + 1
+    }
+
+    /// The timestamp for a time in the window, rounded down.
+    pub(crate) fn timestamp(&self, time: MelFrames) -> u32 {
+        self.first_timestamp() + time.to::<EncoderFrames>().0 as u32
     }
 
     /// Empty for control tokens and timestamps.

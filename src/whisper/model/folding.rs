@@ -3,6 +3,8 @@
 //! Whisper needs its padding, but neighbouring padding positions are nearly alike. So one of each run is kept,
 //! and the log of the run's length is added to its score wherever it is attended to.
 
+use crate::time::{EncoderFrames, MelFrames, Unit};
+use crate::whisper::WINDOW;
 use crate::whisper::checkpoint::{FRAMES_PER_POSITION, WINDOW_FRAMES};
 
 const ALL: usize = WINDOW_FRAMES / FRAMES_PER_POSITION;
@@ -18,12 +20,12 @@ pub(crate) struct Positions {
 
 impl Positions {
     pub(crate) fn all() -> Self {
-        Self::folded(WINDOW_FRAMES)
+        Self::folded(WINDOW)
     }
 
     /// The positions of `frames` of audio, then the folded padding.
-    pub(crate) fn folded(frames: usize) -> Self {
-        let whole = ALL.min(frames.div_ceil(FRAMES_PER_POSITION) + MARGIN);
+    pub(crate) fn folded(frames: MelFrames) -> Self {
+        let whole = ALL.min(frames.to_covering::<EncoderFrames>().0 + MARGIN);
         let runs = (0..whole)
             .map(|start| (start, 1))
             .chain((whole..ALL).step_by(RUN).map(|start| (start, RUN.min(ALL - start))));

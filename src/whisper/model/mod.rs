@@ -4,12 +4,14 @@ mod blocks;
 mod decoder;
 mod encoder;
 mod folding;
-mod hearing;
 mod session;
+mod start_scores;
 
-pub(super) use folding::Positions;
-pub(super) use hearing::Hearing;
-pub(super) use session::{Alignment, Session};
+pub(crate) use folding::Positions;
+pub(crate) use session::{Alignment, Session};
+pub(crate) use start_scores::StartScores;
+
+use std::sync::Arc;
 
 use self::blocks::Loader;
 use self::decoder::Decoder;
@@ -21,19 +23,19 @@ use crate::hub::{Lack, ModelFiles};
 use crate::ops::layers::Backend;
 
 /// A loaded checkpoint. Nothing in it changes while it runs.
-pub(super) struct Whisper {
-    pub(super) config: Config,
-    pub(super) tokens: Tokens,
-    pub(super) mel: MelFilters,
-    pub(super) backend: Backend,
+pub(crate) struct Whisper {
+    pub(crate) config: Config,
+    pub(crate) tokens: Tokens,
+    pub(crate) mel: Arc<MelFilters>,
+    pub(crate) backend: Backend,
     /// What the catalogue says that it was not trained for.
-    pub(super) lacks: Option<Lack>,
+    pub(crate) lacks: Option<Lack>,
     encoder: Encoder,
     decoder: Decoder,
 }
 
 impl Whisper {
-    pub(super) fn load(files: &ModelFiles, backend: Backend) -> Result<Self, Error> {
+    pub(crate) fn load(files: &ModelFiles, backend: Backend) -> Result<Self, Error> {
         let config = Config::read(files)?;
         let weights = Weights::open(&files.weights)?;
         let loader = Loader { weights: &weights, backend: &backend, width: config.sizes.d_model };
@@ -41,12 +43,17 @@ impl Whisper {
             || Decoder::load(&loader, &config),
             || rayon::join(|| Tokens::read(&files.tokenizer, &config), || Encoder::load(&loader, &config)),
         );
-        let mel = MelFilters::new(config.sizes.num_mel_bins);
+        let mel = Arc::new(MelFilters::new(config.sizes.num_mel_bins));
         Ok(Self { encoder: encoder?, decoder: decoder?, tokens: tokens?, mel, backend, config, lacks: None })
     }
 
+    /// The most tokens that one window can give.
+    pub(crate) fn max_length(&self) -> usize {
+        self.config.sizes.max_target_positions / 2
+    }
+
     /// The bytes of one full window's cross-attention keys and values.
-    pub(super) fn window_bytes(&self) -> usize {
+    pub(crate) fn window_bytes(&self) -> usize {
         let sizes = &self.config.sizes;
         2 * sizes.decoder_layers
             * sizes.max_source_positions

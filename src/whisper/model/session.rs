@@ -1,4 +1,4 @@
-//! The caches of one run of the model: a slot for each window, and a row for each sequence.
+//! The model's caches: a slot for each window, and a row for each sequence.
 
 use std::sync::Arc;
 
@@ -7,9 +7,10 @@ use candle_nn::ops::softmax_last_dim;
 
 use super::blocks::Workspace;
 use super::decoder::{Decoder, LayerCache, Pass};
-use super::{Hearing, Positions, Whisper};
+use super::{Positions, StartScores, Whisper};
 use crate::decode::{Feed, Model};
 use crate::ops::layers::{CrossCache, CrossReads, Reads, Writes};
+use crate::time::EncoderFrames;
 
 /// Rows projected at once when every token's probability is wanted.
 const PROJECTED_ROWS: usize = 30;
@@ -19,7 +20,7 @@ struct Slot {
     positions: usize,
     /// The self-attention entries that its rows have written.
     entries: Vec<u32>,
-    hearing: Hearing,
+    start_scores: StartScores,
 }
 
 /// How a window's text lines up with its audio.
@@ -43,12 +44,12 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) fn new(model: Arc<Whisper>, slots: usize, rows: usize) -> Result<Self> {
+    pub(crate) fn new(model: Arc<Whisper>, rows: usize) -> Result<Self> {
         Ok(Self {
             caches: Decoder::new_caches(&model.backend, &model.config)?,
             model,
             workspace: Workspace::EMPTY,
-            slots: vec![Slot::default(); slots],
+            slots: Vec::new(),
             rows: vec![Vec::new(); rows + 1],
             free_entries: Vec::new(),
             entry_count: 0,
@@ -61,13 +62,14 @@ impl Session {
         let features = encoder.forward(backend, config, &mut self.workspace, mel, positions)?;
         let pairs = self.workspace.wide.view(backend, positions.indices.len(), 2 * config.sizes.d_model)?;
         decoder.fill_cross_caches(&mut self.caches, slot, &features, &positions.log_weights, &pairs)?;
+        self.slots.resize(self.slots.len().max(slot + 1), Slot::default());
         self.slots[slot].positions = positions.indices.len();
         Ok(features)
     }
 
     /// As of the slot's last prompt.
-    pub(crate) fn hearing(&self, slot: usize) -> Hearing {
-        self.slots[slot].hearing
+    pub(crate) fn start_scores(&self, slot: usize) -> StartScores {
+        self.slots[slot].start_scores
     }
 
     /// The logits that follow the start token alone.
@@ -82,7 +84,7 @@ impl Session {
         slot: usize,
         prefix: &[u32],
         text: &[u32],
-        positions: usize,
+        EncoderFrames(positions): EncoderFrames,
         is_scored: bool,
     ) -> Result<Alignment> {
         let model = Arc::clone(&self.model);
@@ -179,7 +181,7 @@ impl Model for Session {
         if !starts.is_empty() {
             let at_starts = probabilities(&logits.narrow(0, feeds.len(), starts.len())?)?;
             for (&(slot, _), row) in starts.iter().zip(at_starts.to_vec2::<f32>()?) {
-                self.slots[slot].hearing = Hearing::new(tokens, &row);
+                self.slots[slot].start_scores = StartScores::new(tokens, &row);
             }
         }
         logits.narrow(0, 0, feeds.len())

@@ -1,0 +1,202 @@
+//! Shares the batch's slots among jobs. It knows nothing of models or audio.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use crate::Error;
+
+/// Decodes whatever is in the slots.
+pub(super) trait Runner {
+    type Outcome;
+
+    /// Adds a token in every slot, and returns the slots whose sequences have ended.
+    fn step(&mut self) -> Result<Vec<(usize, Self::Outcome)>, Error>;
+
+    fn remove(&mut self, slot: usize);
+
+    /// Empties every slot, and frees the memory.
+    fn reset(&mut self);
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum State {
+    /// It has a window for a slot.
+    Ready,
+    /// It waits for audio, for its reader or for the windows that it has in slots.
+    Waiting,
+    Over,
+}
+
+pub(super) trait Job {
+    type Runner: Runner;
+
+    /// The most slots that it may hold, and the rows that it takes in each.
+    fn size(&self) -> (usize, usize);
+
+    /// Takes in audio and sends out events, without waiting for either.
+    fn poll(&mut self) -> Result<State, Error>;
+
+    /// Starts its next window. Returns whether it has taken the slot.
+    fn admit(&mut self, runner: &mut Self::Runner, slot: usize) -> Result<bool, Error>;
+
+    /// Takes in a sequence that has ended. Returns whether it keeps the slot for another attempt.
+    fn settle(
+        &mut self,
+        runner: &mut Self::Runner,
+        slot: usize,
+        outcome: <Self::Runner as Runner>::Outcome,
+    ) -> Result<bool, Error>;
+
+    /// Its windows were in a step that took this long.
+    fn charge(&mut self, time: Duration);
+
+    /// Its slots have been emptied, so their windows must be admitted again.
+    fn preempt(&mut self);
+
+    fn fail(self, error: Error);
+}
+
+struct Entry<J> {
+    job: J,
+    slots: Vec<usize>,
+    is_ready: bool,
+    /// It was in a shared step that failed, and runs alone until one of its windows has ended.
+    is_suspect: bool,
+}
+
+pub(super) struct Scheduler<J: Job> {
+    runner: J::Runner,
+    /// The job that was admitted last is at the back.
+    jobs: VecDeque<Entry<J>>,
+    /// The slots in use at once, unless a job asks for more.
+    usual_slots: usize,
+    rows: usize,
+    admitted_since_step: usize,
+}
+
+impl<J: Job> Scheduler<J> {
+    pub(super) fn new(runner: J::Runner, usual_slots: usize, rows: usize) -> Self {
+        Self { runner, jobs: VecDeque::new(), usual_slots, rows, admitted_since_step: 0 }
+    }
+
+    pub(super) fn submit(&mut self, job: J) {
+        self.jobs.push_back(Entry { job, slots: Vec::new(), is_ready: false, is_suspect: false });
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.jobs.is_empty()
+    }
+
+    /// Admits one window or, if none can be, steps the batch. Returns false if there was nothing to do.
+    pub(super) fn turn(&mut self) -> bool {
+        (0..self.jobs.len()).rev().for_each(|index| self.poll(index));
+        if let Some(index) = self.next_to_admit() {
+            self.admit(index);
+        } else if self.holders().next().is_some() {
+            self.step();
+        } else {
+            if self.is_empty() {
+                self.runner.reset();
+            }
+            return false;
+        }
+        true
+    }
+
+    fn holders(&self) -> impl Iterator<Item = (usize, &Entry<J>)> {
+        self.jobs.iter().enumerate().filter(|(_, entry)| !entry.slots.is_empty())
+    }
+
+    fn poll(&mut self, index: usize) {
+        match guarded(|| self.jobs[index].job.poll()) {
+            Ok(State::Over) => self.remove(index, None),
+            Ok(state) => self.jobs[index].is_ready = state == State::Ready,
+            Err(error) => self.remove(index, Some(error)),
+        }
+    }
+
+    /// The job that holds the fewest slots, and of those the one whose turn was longest ago. If it does not fit,
+    /// nobody is admitted, so that it soon will.
+    fn next_to_admit(&self) -> Option<usize> {
+        let wants = |entry: &Entry<J>| entry.is_ready && entry.slots.len() < entry.job.size().0;
+        let (index, entry) =
+            self.jobs.iter().enumerate().filter(|it| wants(it.1)).min_by_key(|it| it.1.slots.len())?;
+        let capacity = self.jobs.iter().map(|entry| entry.job.size().0).fold(self.usual_slots, usize::max);
+        let (slots, rows) = self.holders().fold((0, 0), |(slots, rows), (_, holder)| {
+            (slots + holder.slots.len(), rows + holder.slots.len() * holder.job.size().1)
+        });
+        // One slot is kept spare for a job that has none, so that it need not wait for a long job's window.
+        let fits =
+            slots < capacity + usize::from(entry.slots.is_empty()) && rows + entry.job.size().1 <= self.rows;
+        let may_mix =
+            self.holders().all(|(at, holder)| at == index || !(holder.is_suspect || entry.is_suspect));
+        // A window may leave its slot at once, and a run of those must not hold up the rest.
+        let is_step_due = slots > 0 && self.admitted_since_step > capacity;
+        (fits && may_mix && !is_step_due).then_some(index)
+    }
+
+    fn admit(&mut self, index: usize) {
+        let is_free = |slot: &usize| self.jobs.iter().all(|entry| !entry.slots.contains(slot));
+        let slot = (0..).find(is_free).unwrap_or_default();
+        self.admitted_since_step += 1;
+        match guarded(|| self.jobs[index].job.admit(&mut self.runner, slot)) {
+            Ok(has_taken) => {
+                self.jobs[index].slots.extend(has_taken.then_some(slot));
+                self.jobs.make_contiguous()[index..].rotate_left(1);
+            }
+            Err(error) => self.recover(&[index], error),
+        }
+    }
+
+    fn step(&mut self) {
+        let (started, holders) = (Instant::now(), self.holders().map(|it| it.0).collect::<Vec<_>>());
+        self.admitted_since_step = 0;
+        let ended = match guarded(|| self.runner.step()) {
+            Ok(ended) => ended,
+            Err(error) => return self.recover(&holders, error),
+        };
+        let time = started.elapsed();
+        holders.iter().for_each(|&index| self.jobs[index].job.charge(time));
+        for (slot, outcome) in ended {
+            let Some(index) = self.jobs.iter().position(|entry| entry.slots.contains(&slot)) else {
+                continue;
+            };
+            let entry = &mut self.jobs[index];
+            entry.is_suspect = false;
+            match guarded(|| entry.job.settle(&mut self.runner, slot, outcome)) {
+                Ok(keeps_slot) => entry.slots.retain(|&held| keeps_slot || held != slot),
+                Err(error) => return self.recover(&[index], error),
+            }
+        }
+    }
+
+    /// After a fault the runner's state is unknown, so every window in it starts again. The fault ends the job
+    /// that was running or, if several were, is traced by running each alone.
+    fn recover(&mut self, running: &[usize], error: Error) {
+        self.runner.reset();
+        running.iter().for_each(|&index| self.jobs[index].is_suspect = true);
+        self.jobs.iter_mut().for_each(|entry| entry.slots.clear());
+        if let &[culprit] = running {
+            self.remove(culprit, Some(error));
+        }
+        self.jobs.iter_mut().for_each(|entry| entry.job.preempt());
+    }
+
+    fn remove(&mut self, index: usize, error: Option<Error>) {
+        let Some(Entry { job, slots, .. }) = self.jobs.remove(index) else { return };
+        slots.into_iter().for_each(|slot| self.runner.remove(slot));
+        if let Some(error) = error {
+            job.fail(error);
+        }
+    }
+}
+
+/// Turns a panic into an error. What it may have left half changed is then dropped or reset.
+fn guarded<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        let message =
+            payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
+        Err(Error::broken(&format!("it panicked with {:?}", message.unwrap_or_default())))
+    })
+}

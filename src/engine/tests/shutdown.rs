@@ -1,0 +1,35 @@
+use std::sync::{Arc, mpsc};
+
+use crate::engine::Engine;
+use crate::transcribe::Goal;
+use crate::whisper::model::Whisper;
+use crate::whisper::tests::checkpoint::Checkpoint;
+use crate::{LoadOptions, Options, hub};
+
+/// Says that it has been called, and waits for ever.
+struct Stalled(mpsc::Sender<()>, mpsc::Receiver<()>);
+
+impl std::io::Read for Stalled {
+    fn read(&mut self, _: &mut [u8]) -> std::io::Result<usize> {
+        self.0.send(()).unwrap();
+        Ok(self.1.recv().map_or(0, |()| 0))
+    }
+}
+
+#[test]
+fn a_read_that_never_returns_does_not_keep_the_model() -> anyhow::Result<()> {
+    let (folder, load) = (tempfile::tempdir()?, LoadOptions::default());
+    Checkpoint::default().save(folder.path());
+    let model = Whisper::load(&hub::locate(&folder.path().to_string_lossy(), &load.hub())?, load.backend()?)?;
+    let engine = Engine::start(Arc::new(model), Arc::new(load.thread_pool()?))?;
+    let (model, (entered, has_entered), (_open, never)) =
+        (Arc::downgrade(&engine.model), mpsc::channel(), mpsc::channel());
+    let audio = crate::Audio::reader("pipe", Stalled(entered, never));
+    let events = engine.submit(vec![audio], &Options::default(), Goal::Text)?;
+    has_entered.recv()?;
+    drop(engine);
+    assert!(model.upgrade().is_some());
+    drop(events);
+    assert!(model.upgrade().is_none());
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! Finds the pauses in scored frames, and the best one to cut at.
+
+use std::ops::Range;
+
+use super::Frame;
+use crate::time::{Seconds, Unit, VadFrames};
+
+/// Longer than the silence inside a word, before a p or a t.
+const SHORTEST_PAUSE: VadFrames = VadFrames(8);
+/// A frame is quiet in this lowest share of the decibels between the background and loud speech.
+const QUIET_SHARE: f32 = 0.25;
+/// A cut is judged by this much on each side of it.
+const AROUND_CUT: VadFrames = VadFrames(10);
+
+/// The pauses in frames that start at the time `offset`.
+pub(crate) fn find(frames: &[Frame], offset: Seconds) -> Vec<Range<Seconds>> {
+    let mut powers: Vec<f32> = frames.iter().map(|frame| frame.power).filter(|&power| power > 0.0).collect();
+    powers.sort_by(f32::total_cmp);
+    let [background, loud] =
+        [1, 9].map(|tenths| powers.get(powers.len() * tenths / 10).copied().unwrap_or(1.0));
+    let limit = background * (loud / background).powf(QUIET_SHARE);
+    let time = |frame: usize| offset + frame as f64 * VadFrames(1).seconds();
+    let (mut pauses, mut first) = (Vec::new(), 0);
+    for run in frames.chunk_by(|a, b| (a.power < limit) == (b.power < limit)) {
+        if run[0].power < limit && run.len() >= SHORTEST_PAUSE.0 {
+            pauses.push(time(first)..time(first + run.len()));
+        }
+        first += run.len();
+    }
+    pauses
+}
+
+/// The clearest pause `among` the frames. Each second away from `wanted` adds `distance_cost` to a pause's cost.
+pub(crate) fn best_cut(
+    frames: &[Frame],
+    among: Range<VadFrames>,
+    wanted: VadFrames,
+    distance_cost: f32,
+) -> Option<VadFrames> {
+    let reach = AROUND_CUT.0;
+    let cost = |cut: usize| {
+        let distance = cut.abs_diff(wanted.0) as f32 / VadFrames::within(1.0).0 as f32;
+        pause_cost(&frames[cut - reach..cut + reach]) + distance_cost * distance
+    };
+    (among.start.0.max(reach)..among.end.0.min(frames.len().saturating_sub(reach)))
+        .map(|cut| (cost(cut), cut))
+        .min_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|best| VadFrames(best.1))
+}
+
+/// Low where it is quiet and unlike speech. Power counts too, for speech that never pauses.
+fn pause_cost(frames: &[Frame]) -> f32 {
+    let mean = |of: fn(&Frame) -> f32| frames.iter().map(of).sum::<f32>() / frames.len() as f32;
+    (mean(|frame| frame.voice_power) + 1e-12).log10() + 4.0 * mean(|frame| frame.score)
+}

@@ -1,0 +1,114 @@
+//! Cuts a stream of samples, at pauses, into chunks of speech that each fit a window.
+//!
+//! A chunk is never spliced, so its times are the recording's plus an offset.
+
+use super::detector::{Frame, SpeechDetector};
+use super::pauses;
+use crate::time::{SAMPLE_RATE, Samples, Unit, VadFrames};
+
+const FRAME: usize = VadFrames::STEP;
+
+/// The constants below are counts of the detector's frames.
+const fn frames(milliseconds: usize) -> usize {
+    milliseconds * SAMPLE_RATE / 1000 / FRAME
+}
+
+const WINDOW: usize = frames(30_000);
+/// Kept before and after speech, for soft sounds that the detector misses.
+const LEAD: usize = frames(600);
+const TAIL: usize = frames(1000);
+/// A longer silence ends a chunk. A shorter one stays inside it.
+const GAP: usize = frames(3000);
+/// A full window is cut at the best pause after this.
+const EARLIEST_CUT: usize = frames(20_000);
+/// A second more in the window is worth a pause that is a little less clear.
+const FULLNESS_WORTH: f32 = 0.1;
+/// Quieter speech is raised to this level, since the model hears it better there.
+const LEAST_LEVEL: f32 = 0.03;
+
+pub(crate) struct SpeechChunk {
+    /// Where it starts in the stream.
+    pub(crate) start: Samples,
+    pub(crate) samples: Vec<f32>,
+    pub(crate) frames: Vec<Frame>,
+}
+
+#[derive(Default)]
+pub(crate) struct Segmenter {
+    detector: SpeechDetector,
+    /// Where `samples` starts in the stream.
+    start: Samples,
+    samples: Vec<f32>,
+    frames: Vec<Frame>,
+    /// The last chunk was cut off by the window, so the next one starts right there unless a gap comes.
+    was_cut: bool,
+}
+
+impl Segmenter {
+    /// A segmenter for a stream that begins at `start`.
+    pub(crate) fn starting_at(start: Samples) -> Self {
+        Self { start, ..Self::default() }
+    }
+
+    /// Every sample before this is in a chunk that has been handed out, or is not speech.
+    pub(crate) fn settled(&self) -> Samples {
+        self.start
+    }
+
+    /// Takes more samples, and returns the chunks that they complete.
+    pub(crate) fn push(&mut self, samples: &[f32], is_last: bool) -> Vec<SpeechChunk> {
+        self.samples.extend_from_slice(samples);
+        let unscored = self.samples.chunks(FRAME).skip(self.frames.len());
+        self.frames.extend(
+            unscored
+                .filter(|samples| is_last || samples.len() == FRAME)
+                .map(|samples| self.detector.score(samples)),
+        );
+        std::iter::from_fn(|| self.next_chunk(is_last)).collect()
+    }
+
+    fn next_chunk(&mut self, is_last: bool) -> Option<SpeechChunk> {
+        let first_speech = self.frames.iter().position(|frame| frame.is_speech);
+        let silence = first_speech.unwrap_or(self.frames.len());
+        self.was_cut &= silence < GAP;
+        self.discard(if self.was_cut { 0 } else { silence.saturating_sub(LEAD) });
+        first_speech?;
+        self.discard(self.frames.iter().take_while(|frame| frame.power == 0.0).count());
+        let length;
+        (length, self.was_cut) = self.find_end(is_last)?;
+
+        let (frames, mut samples) =
+            (self.frames[..length].to_vec(), self.samples[..self.samples.len().min(length * FRAME)].to_vec());
+        let speech = || frames.iter().filter(|frame| frame.is_speech);
+        let level = (speech().map(|frame| frame.power).sum::<f32>() / speech().count() as f32).sqrt();
+        if level > 0.0 && level < LEAST_LEVEL {
+            samples.iter_mut().for_each(|sample| *sample *= LEAST_LEVEL / level);
+        }
+        let chunk = SpeechChunk { start: self.start, samples, frames };
+        self.discard(length);
+        Some(chunk)
+    }
+
+    fn discard(&mut self, frames: usize) {
+        self.frames.drain(..frames);
+        self.start.0 += self.samples.drain(..self.samples.len().min(frames * FRAME)).len();
+    }
+
+    /// The length of the chunk that starts the buffer, and whether speech may go on right after it.
+    /// `None` if that depends on audio still to come.
+    fn find_end(&self, is_last: bool) -> Option<(usize, bool)> {
+        let (window, mut speech_end) = (&self.frames[..self.frames.len().min(WINDOW)], 0);
+        for (index, frame) in window.iter().enumerate() {
+            if frame.is_speech {
+                speech_end = index + 1;
+            } else if index >= speech_end + GAP {
+                return Some((speech_end + TAIL, false));
+            }
+        }
+        if self.frames.len() <= WINDOW {
+            return is_last.then(|| (window.len().min(speech_end + TAIL), false));
+        }
+        let (earliest, latest) = (VadFrames(EARLIEST_CUT), VadFrames(WINDOW));
+        pauses::best_cut(window, earliest..latest, latest, FULLNESS_WORTH).map(|cut| (cut.0, true))
+    }
+}

@@ -1,0 +1,40 @@
+//! From passages of audio to segments: what to decode next, and what to make of the result.
+//!
+//! A [`Passage`] can be transcribed without the audio before it. Each of its windows is decoded, measured and
+//! judged by [`verdict::decide`] until an attempt is accepted or dropped. A [`Transcription`] does this for all of
+//! one call's recordings. Nothing here starts a thread or waits for one.
+
+mod attempt;
+mod cursor;
+mod event;
+mod evidence;
+mod explain;
+mod hallucinations;
+mod language;
+mod loops;
+mod misalignment;
+mod options;
+mod passage;
+mod passage_decoder;
+mod policy;
+mod profile;
+mod recording;
+mod segments;
+mod settings;
+mod steering;
+#[cfg(test)]
+mod tests;
+mod transcription;
+mod verdict;
+mod window;
+mod words;
+
+pub use event::Event;
+pub(crate) use options::MAX_ROWS;
+pub use options::{Options, Task};
+pub(crate) use passage::Passage;
+pub(crate) use profile::{Profile, Stage};
+pub(crate) use recording::Summary;
+pub(crate) use settings::{Goal, Settings, default_batch_size};
+pub(crate) use steering::SteeringCache;
+pub(crate) use transcription::{Input, Transcription};

@@ -1,0 +1,304 @@
+//! How to transcribe.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::decode::{Boost, Search, SteeringOptions};
+use crate::error::choose;
+use crate::ops::{OpError, SamplingParams};
+use crate::{Cancel, Error};
+
+const MAX_BATCH: usize = 256;
+/// The rows of the batch that all jobs share.
+pub(crate) const MAX_ROWS: usize = 1024;
+const MAX_PROMPT_BYTES: usize = 1 << 20;
+const SMALLEST_INCREMENT: f32 = 0.01;
+pub(super) const OPENING_MARKS: &str = "\"'“¿([{-";
+pub(super) const CLOSING_MARKS: &str = "\"'.。,，!！?？:：”)]}、";
+
+/// What to write down.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Task {
+    /// The words in their own language.
+    #[default]
+    Transcribe,
+    /// Their English translation.
+    Translate,
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Transcribe => "transcribe",
+            Self::Translate => "translate",
+        })
+    }
+}
+
+/// From `transcribe` or `translate`, in any letter case.
+impl FromStr for Task {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        choose("task", name, &[Self::Transcribe, Self::Translate])
+    }
+}
+
+/// How to transcribe. Start from [`Options::default`] or [`Options::exact`], and set fields.
+///
+/// ```
+/// let mut options = rushlight::Options::default();
+/// options.language = Some("en".into());
+/// options.boosts.push(rushlight::decode::Boost::new("Sinkhorn"));
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// A code or English name, such as `de` or `German`. By default it is detected.
+    pub language: Option<String>,
+    /// The languages that detection may choose from. Empty means all of the model's.
+    pub allowed_languages: Vec<String>,
+    /// Detect the language anew in each window, for recordings that mix several.
+    pub language_per_window: bool,
+    /// Transcribe or translate.
+    pub task: Task,
+    /// Text that the model takes to have come before. Only its last 223 tokens fit.
+    pub initial_prompt: Option<String>,
+    /// Give the initial prompt to every window, not only the first. On by default.
+    pub carry_initial_prompt: bool,
+    /// Give each window the text before it as a prompt. A recording's windows then cannot be batched.
+    pub condition_on_previous_text: bool,
+    /// Let the model divide each window into timed segments. On by default.
+    pub timestamps: bool,
+    /// Find each word's times and probability.
+    pub word_timestamps: bool,
+    /// Marks that join the word after them.
+    pub prepend_punctuations: String,
+    /// Marks that join the word before them.
+    pub append_punctuations: String,
+    /// Seconds at which to start and stop, in turn and in order. With no last stop, it goes on to the end.
+    pub clip_timestamps: Vec<f64>,
+
+    /// The first attempt's temperature. At 0, the default, the likeliest token is taken.
+    pub temperature: f32,
+    /// How much hotter each further attempt at a window that fails the checks is, up to 1. `None` decodes once.
+    pub temperature_increment_on_fallback: Option<f32>,
+    /// Above temperature 0, draw from this many tokens: up to 1024, or 0 for all.
+    pub top_k: usize,
+    /// Above temperature 0, draw from the likeliest tokens that reach this probability.
+    pub top_p: f32,
+    /// The same seed gives the same draws.
+    pub seed: u64,
+    /// Beams at temperature 0: up to 64. `None`, the default, is greedy.
+    pub beam_size: Option<usize>,
+    /// Beam search goes on until this many times `beam_size` sequences have ended.
+    pub patience: f32,
+    /// Sequences drawn above temperature 0, of which the likeliest is kept: up to 64.
+    pub best_of: usize,
+    /// From 0 to 1; see [`Request::length_penalty`](crate::decode::Request::length_penalty).
+    pub length_penalty: Option<f32>,
+
+    /// A window fails the checks if its text compresses by more than this.
+    pub compression_ratio_threshold: Option<f32>,
+    /// A window fails the checks if its mean log-probability is below this.
+    pub logprob_threshold: Option<f32>,
+    /// A doubtful window counts as silence if its no-speech probability is above this.
+    pub no_speech_threshold: Option<f32>,
+    /// With word timestamps, drop unlikely words that have more than this many seconds of silence round them.
+    pub hallucination_silence_threshold: Option<f64>,
+
+    /// Suppress the checkpoint's own list of symbols and sound labels. On by default.
+    pub suppress_model_tokens: bool,
+    /// Further ids that never appear.
+    pub suppress_tokens: Vec<u32>,
+    /// Values added to these ids' logits.
+    pub logit_bias: Vec<(u32, f32)>,
+    /// Names and terms to favour.
+    pub boosts: Vec<Boost>,
+    /// Phrases that must not appear.
+    pub bans: Vec<String>,
+
+    /// Skip what is not speech, and cut the rest at pauses into windows that can be batched. On by default.
+    pub detect_speech: bool,
+    /// Encode a short window's padding at a fraction of the cost. On by default.
+    pub fold_padding: bool,
+    /// Stop a loop as soon as it shows, cut a window where the model loses its place, and keep the best attempt if
+    /// all fail. On by default.
+    pub stop_loops: bool,
+    /// Keep times in order and inside the recording, and correct the words' early bias. On by default.
+    pub correct_times: bool,
+    /// Send an [`Event::Explanation`](crate::Event::Explanation) for each attempt at a window.
+    pub explain: bool,
+    /// The most of this call's windows that are decoded together: up to 256. By default it suits the model and the device.
+    pub batch_size: Option<usize>,
+    /// Keep a clone of it to stop the work from another thread.
+    pub cancel: Option<Cancel>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            carry_initial_prompt: true,
+            condition_on_previous_text: false,
+            detect_speech: true,
+            fold_padding: true,
+            stop_loops: true,
+            correct_times: true,
+            ..Self::exact()
+        }
+    }
+}
+
+impl Options {
+    /// The behaviour of openai-whisper's `transcribe()`. For the same tokens, also load the model with
+    /// [`Precision::F32`](crate::Precision::F32).
+    pub fn exact() -> Self {
+        Self {
+            language: None,
+            allowed_languages: Vec::new(),
+            language_per_window: false,
+            task: Task::Transcribe,
+            initial_prompt: None,
+            carry_initial_prompt: false,
+            condition_on_previous_text: true,
+            timestamps: true,
+            word_timestamps: false,
+            prepend_punctuations: OPENING_MARKS.into(),
+            append_punctuations: CLOSING_MARKS.into(),
+            clip_timestamps: Vec::new(),
+            temperature: 0.0,
+            temperature_increment_on_fallback: Some(0.2),
+            top_k: 0,
+            top_p: 1.0,
+            seed: 0,
+            beam_size: None,
+            patience: 1.0,
+            best_of: 1,
+            length_penalty: None,
+            compression_ratio_threshold: Some(2.4),
+            logprob_threshold: Some(-1.0),
+            no_speech_threshold: Some(0.6),
+            hallucination_silence_threshold: None,
+            suppress_model_tokens: true,
+            suppress_tokens: Vec::new(),
+            logit_bias: Vec::new(),
+            boosts: Vec::new(),
+            bans: Vec::new(),
+            detect_speech: false,
+            fold_padding: false,
+            stop_loops: false,
+            correct_times: false,
+            explain: false,
+            batch_size: None,
+            cancel: None,
+        }
+    }
+
+    /// Checks all that can be checked without a model. Transcribing does this too.
+    pub fn validate(&self) -> Result<(), Error> {
+        self.sampling(self.temperature).validate().map_err(|error| match error {
+            OpError::Invalid { argument, problem, .. } => Error::option(argument, problem),
+            other => other.into(),
+        })?;
+        for temperature in [0.0, 1.0] {
+            self.search(temperature).validate(self.length_penalty)?;
+        }
+        SteeringOptions {
+            boosts: self.boosts.clone(),
+            bans: self.bans.clone(),
+            ..SteeringOptions::default()
+        }
+        .phrases()?;
+
+        let is_number = |threshold: Option<f32>| !threshold.is_some_and(f32::is_nan);
+        let clips = &self.clip_timestamps;
+        let silence = self.hallucination_silence_threshold;
+        let increment = self.temperature_increment_on_fallback;
+        let checks = [
+            (
+                "temperature_increment_on_fallback",
+                increment.is_none_or(|step| step >= SMALLEST_INCREMENT),
+                format!("must be at least {SMALLEST_INCREMENT}"),
+            ),
+            (
+                "batch_size",
+                self.batch_size.is_none_or(|size| (1..=MAX_BATCH).contains(&size)),
+                format!("must be 1 to {MAX_BATCH}"),
+            ),
+            (
+                "batch_size",
+                self.batch_size.unwrap_or(1).saturating_mul(self.rows()) <= MAX_ROWS,
+                format!("times the beams or samples must be at most {MAX_ROWS}"),
+            ),
+            (
+                "initial_prompt",
+                self.initial_prompt.as_ref().is_none_or(|text| text.len() <= MAX_PROMPT_BYTES),
+                format!("must be at most {MAX_PROMPT_BYTES} bytes"),
+            ),
+            (
+                "clip_timestamps",
+                clips.is_sorted() && clips.iter().all(|time| (0.0..1e9).contains(time)),
+                "must be seconds from 0 on, in order".into(),
+            ),
+            (
+                "compression_ratio_threshold",
+                is_number(self.compression_ratio_threshold),
+                "must be a number".into(),
+            ),
+            ("logprob_threshold", is_number(self.logprob_threshold), "must be a number".into()),
+            ("no_speech_threshold", is_number(self.no_speech_threshold), "must be a number".into()),
+            (
+                "hallucination_silence_threshold",
+                silence.is_none_or(|seconds| seconds >= 0.0 && self.word_timestamps),
+                "must be 0 or more, and needs word_timestamps".into(),
+            ),
+            (
+                "logit_bias",
+                self.logit_bias.iter().all(|&(_, bias)| bias < f32::INFINITY),
+                "values must be finite, or -inf".into(),
+            ),
+            (
+                "language",
+                self.language.is_none() || (self.allowed_languages.is_empty() && !self.language_per_window),
+                "turns detection off; leave it out to detect per window or from a list".into(),
+            ),
+        ];
+        checks
+            .into_iter()
+            .find(|check| !check.1)
+            .map_or(Ok(()), |(option, _, problem)| Err(Error::option(option, problem)))
+    }
+
+    pub(super) fn sampling(&self, temperature: f32) -> SamplingParams {
+        SamplingParams {
+            temperature,
+            top_k: self.top_k,
+            top_p: self.top_p,
+            seed: self.seed,
+            ..SamplingParams::default()
+        }
+    }
+
+    pub(super) fn search(&self, temperature: f32) -> Search {
+        match self.beam_size {
+            _ if temperature > 0.0 => Search::Sample { best_of: self.best_of },
+            Some(size) => Search::Beam { size, patience: self.patience },
+            None => Search::Sample { best_of: 1 },
+        }
+    }
+
+    /// The rows of the batch that one window may take.
+    pub(crate) fn rows(&self) -> usize {
+        self.beam_size.unwrap_or(1).max(self.best_of)
+    }
+
+    /// The temperature of the attempt after `failed` others, if there is to be one.
+    pub(super) fn temperature_after(&self, failed: usize) -> Option<f32> {
+        if failed == 0 {
+            return Some(self.temperature);
+        }
+        let sum = self.temperature + failed as f32 * self.temperature_increment_on_fallback?;
+        Some((sum * 1e4).round() / 1e4).filter(|&temperature| temperature <= 1.0)
+    }
+}

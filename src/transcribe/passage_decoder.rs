@@ -1,0 +1,202 @@
+//! Takes one passage through the model, window by window, and carries out the verdict on each attempt.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::attempt::Attempt;
+use super::cursor::Cursor;
+use super::evidence::{Evidence, Method};
+use super::misalignment;
+use super::passage::Passage;
+use super::recording::Output;
+use super::settings::Settings;
+use super::verdict::{self, Attempts, Change, Fault, Verdict};
+use super::window::Window;
+use crate::Error;
+use crate::decode::{Completion, Request};
+use crate::ops::LogProbs;
+use crate::time::{MelFrames, Seconds, Span};
+use crate::whisper::model::{Positions, Session};
+use crate::whisper::rules::FinishSegments;
+
+pub(super) struct PassageDecoder {
+    pub(super) passage: Passage,
+    /// Its place among its recording's passages.
+    pub(super) number: usize,
+    pub(super) language: Option<usize>,
+    /// Whether the language is still to be chosen for the current window.
+    pub(super) needs_language: bool,
+    pub(super) cursor: Cursor,
+    /// The earlier attempts at the current window.
+    tried: Vec<(Attempt, Change, Fault)>,
+    /// The frames that its slot holds, and whether their padding is folded.
+    encoded: Option<(Range<MelFrames>, bool)>,
+}
+
+impl PassageDecoder {
+    pub(super) fn new(passage: Passage, number: usize, history: Vec<u32>) -> Self {
+        let cursor = Cursor::new(&passage, history);
+        Self {
+            passage,
+            number,
+            language: None,
+            needs_language: true,
+            cursor,
+            tried: Vec::new(),
+            encoded: None,
+        }
+    }
+
+    /// The time up to which its segments are final.
+    pub(super) fn reached(&self) -> Seconds {
+        self.cursor.window().map_or(self.passage.end(), |window| self.passage.time(window.start))
+    }
+
+    pub(super) fn leave_slot(&mut self) {
+        self.encoded = None;
+    }
+
+    fn count(&self, changes: &[Change]) -> usize {
+        self.tried.iter().filter(|earlier| changes.contains(&earlier.1)).count()
+    }
+
+    /// Puts `frames` into the slot, unless they are there already.
+    pub(super) fn encode(
+        &mut self,
+        settings: &Settings,
+        session: &mut Session,
+        slot: usize,
+        frames: Range<MelFrames>,
+    ) -> Result<(), Error> {
+        let folds =
+            settings.options.fold_padding && self.count(&[Change::Unfold, Change::UnboostAndUnfold]) == 0;
+        let positions = if folds { Positions::folded(frames.length()) } else { Positions::all() };
+        let wanted = Some((frames.clone(), positions.is_folded()));
+        if self.encoded != wanted {
+            session.encode(slot, &self.passage.mel.read(frames).map_err(Error::spool)?, &positions)?;
+            self.encoded = wanted;
+        }
+        Ok(())
+    }
+
+    fn method(&self, settings: &Settings) -> Method {
+        Method {
+            temperature: settings
+                .options
+                .temperature_after(self.count(&[Change::Reheat]))
+                .unwrap_or_default(),
+            is_folded: self.encoded.as_ref().is_some_and(|&(_, is_folded)| is_folded),
+            is_boosted: settings.boosted.is_some()
+                && self.count(&[Change::Unboost, Change::UnboostAndUnfold]) == 0,
+        }
+    }
+
+    /// The next attempt at the current window, which has these `frames`.
+    pub(super) fn request(&self, settings: &Settings, frames: &Range<MelFrames>) -> Request {
+        let Settings { model, options, policy, .. } = settings;
+        let (prompt, method) = (settings.prompt(self.language, &self.cursor.history), self.method(settings));
+        let mut params = options.sampling(method.temperature);
+        // By the window's place in its recording, so that the batch has no say in the draws.
+        params.seed = [self.number, self.cursor.seek.0, self.count(&[Change::Reheat])]
+            .iter()
+            .fold(params.seed, |seed, &part| seed.wrapping_mul(1_000_003).wrapping_add(part as u64));
+        // The last token is never fed back, so it needs no position.
+        params.max_length =
+            Some(model.max_length().min(model.config.sizes.max_target_positions + 1 - prompt.len()));
+        (params.end_id, params.log_probs) = (Some(model.tokens.end), LogProbs::Vocabulary);
+        let mut rules = settings.rules.clone();
+        if let Some(frame) = self.passage.last_frame_with_speech_left(policy.left_after_break, frames.end) {
+            let before_speech_ends =
+                model.tokens.first_timestamp()..model.tokens.timestamp((frames.start..frame).length());
+            rules.push(Arc::new(FinishSegments { end: model.tokens.end, before_speech_ends }));
+        }
+        Request {
+            prompt,
+            params,
+            search: options.search(method.temperature),
+            length_penalty: options.length_penalty,
+            steering: settings
+                .boosted
+                .as_ref()
+                .filter(|_| method.is_boosted)
+                .unwrap_or(&settings.steering)
+                .clone(),
+            rules,
+        }
+    }
+
+    /// Judges what the model made of the current window. Returns whether the cursor has moved on from it.
+    pub(super) fn settle(
+        &mut self,
+        settings: &Settings,
+        (session, slot): (&mut Session, usize),
+        completion: Completion,
+        outputs: &mut impl Extend<Output>,
+    ) -> Result<bool, Error> {
+        let Some(frames) = self.cursor.window() else { return Ok(true) };
+        let mut window = Window { settings, passage: &self.passage, frames, slot, language: self.language };
+        let mut attempt =
+            Attempt::new(&window, self.method(settings), session.start_scores(slot), completion);
+        let history: Vec<(Evidence, Change, Fault)> =
+            self.tried.iter().map(|(earlier, change, fault)| (earlier.evidence, *change, *fault)).collect();
+        let verdict = judge(&window, session, &mut attempt, &history)?;
+        outputs.extend(explanation(&window, &format!("attempt {}", history.len() + 1), &attempt, verdict));
+        if let Verdict::Retry(change, fault) = verdict {
+            self.tried.push((attempt, change, fault));
+            return Ok(false);
+        }
+        let mut tried = std::mem::take(&mut self.tried);
+        match verdict {
+            Verdict::Drop(reason) => {
+                self.cursor.seek = window.frames.end;
+                outputs.extend([Output::dropped(window.times(), reason)]);
+                return Ok(true);
+            }
+            Verdict::AcceptEarlier(index) => attempt = tried.swap_remove(index).0,
+            Verdict::Split { near, keeps_start } => {
+                let words = if keeps_start { attempt.words(&window, session)? } else { Vec::new() };
+                window.frames.end = window.split_point(near);
+                self.cursor.split_at(window.frames.end);
+                let pauses = self.passage.pauses();
+                let kept = misalignment::tokens_to_keep(window.times().end, &words, pauses, &settings.policy);
+                let Some(kept) = kept else { return Ok(false) };
+                attempt = attempt.shortened(&window, kept);
+                let verdict = judge(&window, session, &mut attempt, &[])?;
+                outputs.extend(explanation(&window, "the text before the split", &attempt, verdict));
+                // Any other verdict is for a proper attempt at the shorter window to confirm.
+                if verdict != Verdict::Accept {
+                    return Ok(false);
+                }
+            }
+            _ => {}
+        }
+        outputs.extend(self.cursor.accept(&window, session, attempt)?);
+        Ok(true)
+    }
+}
+
+/// The verdict, with the costly evidence gathered if it asks for that.
+fn judge(
+    window: &Window,
+    session: &mut Session,
+    attempt: &mut Attempt,
+    tried: &Attempts,
+) -> Result<Verdict, Error> {
+    loop {
+        match verdict::decide(&attempt.evidence, tried, &window.settings.policy) {
+            Verdict::NeedAlignment => attempt.add_alignment_scores(window, session)?,
+            verdict => return Ok(verdict),
+        }
+    }
+}
+
+fn explanation(window: &Window, title: &str, attempt: &Attempt, verdict: Verdict) -> Option<Output> {
+    let (tokens, Range { start, end }) = (&window.settings.model.tokens, window.times());
+    window.settings.options.explain.then(|| {
+        let (language, text) = (tokens.language_code(window.language), tokens.decode(&attempt.tokens));
+        let (evidence, text) = (&attempt.evidence, text.trim());
+        Output::Explanation(format!(
+            "{start:.2} to {end:.2} s, {title}: {verdict} [{language}, {evidence}] {text:?}"
+        ))
+    })
+}

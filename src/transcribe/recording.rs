@@ -1,0 +1,234 @@
+//! Collects what one recording's passages give, in whatever order, and hands it out in the recording's own.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::Event;
+use super::language::Votes;
+use super::passage::Passage;
+use super::passage_decoder::PassageDecoder;
+use super::segments::{rounded, rounded_down};
+use super::settings::{Goal, Settings};
+use super::verdict::Reason;
+use crate::time::Seconds;
+use crate::{DroppedSpan, Error, Segment, Transcript};
+
+/// What is known of a recording once it has been read to its end.
+#[derive(Default)]
+pub(crate) struct Summary {
+    pub(crate) duration: Seconds,
+    pub(crate) warnings: Vec<String>,
+    /// What the speech detector left out.
+    pub(crate) skipped: Vec<Range<Seconds>>,
+}
+
+pub(super) enum Output {
+    Segment(Segment),
+    Dropped(DroppedSpan),
+    Explanation(String),
+}
+
+impl Output {
+    pub(super) fn dropped(times: Range<Seconds>, reason: Reason) -> Self {
+        Self::Dropped(dropped_span(times, reason))
+    }
+}
+
+fn dropped_span(times: Range<Seconds>, reason: Reason) -> DroppedSpan {
+    let end = rounded_down(times.end);
+    DroppedSpan { start: rounded(times.start).min(end), end, reason: reason.code().into() }
+}
+
+/// What one passage has given that has not been handed out.
+#[derive(Default)]
+pub(super) struct Part {
+    pub(super) outputs: VecDeque<Output>,
+    pub(super) reached: Seconds,
+    is_done: bool,
+    /// Nothing is handed out while the language is only a guess.
+    guess: Option<Guess>,
+}
+
+#[derive(Default)]
+struct Guess {
+    /// The language that the passage must be in, once later votes have no more say in it.
+    outcome: Option<usize>,
+    /// Kept when it is done, in case it has to start again.
+    decoder: Option<PassageDecoder>,
+}
+
+#[derive(Default)]
+pub(super) struct Recording {
+    length: Option<Seconds>,
+    pub(super) votes: Votes,
+    /// The prompt's tokens for its next passage.
+    pub(super) history: Vec<u32>,
+    parts: VecDeque<Part>,
+    /// The number of the first part's passage.
+    first_part: usize,
+    /// Its first failure. Later windows are not transcribed.
+    pub(super) failure: Option<Error>,
+    summary: Option<Summary>,
+    segments: Vec<Segment>,
+    dropped: Vec<DroppedSpan>,
+    /// There is no speech between the last passage and this time.
+    pub(super) quiet_until: Seconds,
+    reported: Seconds,
+}
+
+impl Recording {
+    pub(super) fn new(length: Option<Seconds>, history: Vec<u32>) -> Self {
+        Self { length, history, ..Self::default() }
+    }
+
+    pub(super) fn add_passage(&mut self, passage: Passage) -> PassageDecoder {
+        self.parts.push_back(Part { reached: passage.offset, ..Part::default() });
+        PassageDecoder::new(passage, self.passages() - 1, std::mem::take(&mut self.history))
+    }
+
+    fn passages(&self) -> usize {
+        self.first_part + self.parts.len()
+    }
+
+    pub(super) fn part(&mut self, number: usize) -> &mut Part {
+        &mut self.parts[number - self.first_part]
+    }
+
+    /// The passages that have not been handed out.
+    pub(super) fn backlog(&self) -> usize {
+        self.parts.len()
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.parts.iter().any(|part| !part.is_done)
+    }
+
+    /// Notes that the latest passage has voted on the language, and is to be decoded in the one that leads.
+    pub(super) fn guess_language(&mut self, settings: &Settings) {
+        let (passages, policy) = (self.passages(), &settings.policy);
+        if self.votes.are_enough(policy) {
+            self.fix_language(passages);
+        } else {
+            self.part(passages - 1).guess = Some(Guess::default());
+            self.fix_language(passages.saturating_sub(policy.language_look_ahead));
+        }
+    }
+
+    /// Makes the language that leads final for the first `count` passages.
+    fn fix_language(&mut self, count: usize) {
+        let parts = self.parts.iter_mut().take(count.saturating_sub(self.first_part));
+        for guess in parts.filter_map(|part| part.guess.as_mut()) {
+            guess.outcome = guess.outcome.or(self.votes.leader());
+        }
+    }
+
+    pub(super) fn finish_passage(&mut self, settings: &Settings, mut decoder: PassageDecoder) {
+        if settings.options.condition_on_previous_text && decoder.number + 1 == self.passages() {
+            self.history = std::mem::take(&mut decoder.cursor.history);
+        }
+        let part = self.part(decoder.number);
+        let has_text = part.outputs.iter().any(|output| matches!(output, Output::Segment(_)));
+        part.is_done = true;
+        part.guess =
+            part.guess.take().filter(|_| has_text).map(|guess| Guess { decoder: Some(decoder), ..guess });
+    }
+
+    /// Releases the finished passages whose language was guessed right, and returns the others to be decoded again.
+    pub(super) fn review_guesses(&mut self, settings: &Settings) -> Vec<PassageDecoder> {
+        let mut again = Vec::new();
+        for part in &mut self.parts {
+            let is_due = |guess: &mut Guess| guess.decoder.is_some() && guess.outcome.is_some();
+            if let Some(Guess { outcome, decoder: Some(wrong) }) = part.guess.take_if(is_due)
+                && wrong.language != outcome
+            {
+                part.outputs.retain(|output| matches!(output, Output::Explanation(_)));
+                if settings.options.explain {
+                    let (start, end) = (wrong.passage.offset, wrong.passage.end());
+                    let language = settings.model.tokens.language_code(outcome);
+                    let note =
+                        format!("{start:.2} to {end:.2} s: decode again, since the language is {language}");
+                    part.outputs.push_back(Output::Explanation(note));
+                }
+                (part.is_done, part.reached) = (false, wrong.passage.offset);
+                let mut decoder =
+                    PassageDecoder::new(wrong.passage, wrong.number, settings.fresh_history(wrong.number));
+                (decoder.language, decoder.needs_language) = (outcome, false);
+                again.push(decoder);
+            }
+        }
+        again
+    }
+
+    /// Notes that no more passages will come.
+    pub(super) fn close(&mut self, result: Result<Summary, Error>) {
+        let summary = result.unwrap_or_else(|error| {
+            self.failure.get_or_insert(error);
+            Summary { duration: self.reported, ..Summary::default() }
+        });
+        self.length = Some(summary.duration);
+        self.summary = Some(summary);
+        self.fix_language(self.passages());
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.parts.is_empty() && self.summary.is_some()
+    }
+
+    /// `input` is the recording's index.
+    pub(super) fn next_event(&mut self, input: usize) -> Option<Event> {
+        while let Some(part) = self.parts.front_mut() {
+            if part.guess.is_some() {
+                return None;
+            }
+            let reached = part.reached;
+            match part.outputs.pop_front() {
+                Some(Output::Segment(mut segment)) => {
+                    segment.id = self.segments.len();
+                    self.segments.push(segment.clone());
+                    return Some(Event::Segment { input, segment });
+                }
+                Some(Output::Explanation(text)) => return Some(Event::Explanation { input, text }),
+                Some(Output::Dropped(span)) => self.dropped.push(span),
+                None if reached > self.reported => return self.progress(input, reached),
+                None => {
+                    self.parts.pop_front_if(|part| part.is_done)?;
+                    self.first_part += 1;
+                }
+            }
+        }
+        self.progress(input, self.quiet_until)
+    }
+
+    fn progress(&mut self, input: usize, done: Seconds) -> Option<Event> {
+        let is_news = done > self.reported;
+        self.reported = self.reported.max(done);
+        is_news.then(|| Event::Progress { input, done, total: self.length.map(|length| length.max(done)) })
+    }
+
+    pub(super) fn into_transcript(mut self, settings: &Settings) -> Result<Transcript, Error> {
+        if let Some(error) = self.failure {
+            return Err(error);
+        }
+        if settings.goal == Goal::Text && settings.options.detect_speech && self.segments.is_empty() {
+            self.votes = Votes::default();
+        }
+        let (Summary { duration, warnings, skipped }, tokens) =
+            (self.summary.unwrap_or_default(), &settings.model.tokens);
+        self.dropped.extend(skipped.into_iter().map(|times| dropped_span(times, Reason::NoVoice)));
+        self.dropped.sort_by(|a, b| a.start.total_cmp(&b.start));
+        let language = if settings.detection.is_some() {
+            self.votes.leader().map(Some)
+        } else {
+            Some(settings.language)
+        };
+        Ok(Transcript {
+            text: tokens.decode(self.segments.iter().flat_map(|segment| &segment.tokens)),
+            segments: self.segments,
+            language: language.map_or("", |language| tokens.language_code(language)).to_owned(),
+            language_probabilities: self.votes.probabilities(tokens),
+            duration,
+            warnings: [settings.warnings.clone(), warnings].concat(),
+            dropped: self.dropped,
+        })
+    }
+}

@@ -1,0 +1,184 @@
+//! The options, checked against the model and turned into tokens, once for a transcription.
+
+use std::sync::Arc;
+
+use super::loops::LoopGuard;
+use super::policy::Policy;
+use super::steering::{self, SteeringCache};
+use super::{Options, Task};
+use crate::Error;
+use crate::decode::{Rule, Steering};
+use crate::hub::Lack;
+use crate::ops::LogitBias;
+use crate::whisper::model::Whisper;
+use crate::whisper::rules::TimestampGrammar;
+
+/// The default batch takes about this much for cross-attention keys and values, and at most this many windows.
+const CPU_BATCH: (usize, usize) = (384 << 20, 8);
+const GPU_BATCH: (usize, usize) = (2 << 30, 32);
+/// With more beams than this, it takes fewer windows.
+const USUAL_BEAMS: usize = 5;
+
+/// The windows to decode together, when each takes this many rows.
+pub(crate) fn default_batch_size(model: &Whisper, rows: usize) -> usize {
+    let (bytes, most) = if model.backend.device().is_cpu() { CPU_BATCH } else { GPU_BATCH };
+    (bytes / model.window_bytes()).min(most).min(most * USUAL_BEAMS / rows).max(1)
+}
+
+/// What is wanted of the audio.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Goal {
+    Text,
+    /// Only the language, of one recording.
+    Language,
+}
+
+pub(crate) struct Settings {
+    pub(crate) model: Arc<Whisper>,
+    pub(crate) options: Options,
+    pub(crate) batch_size: usize,
+    pub(super) goal: Goal,
+    pub(super) policy: Policy,
+    /// An index into the model's languages. `None` is English on an English-only model, or else to be detected.
+    pub(super) language: Option<usize>,
+    /// Bans all but the candidate languages. `None` if there is nothing to detect.
+    pub(super) detection: Option<LogitBias>,
+    initial_prompt: Vec<u32>,
+    pub(super) steering: Steering,
+    /// The same with the boosts, if there are any.
+    pub(super) boosted: Option<Steering>,
+    pub(super) rules: Vec<Arc<dyn Rule>>,
+    pub(super) warnings: Vec<String>,
+}
+
+impl Settings {
+    pub(crate) fn new(
+        model: &Arc<Whisper>,
+        options: &Options,
+        goal: Goal,
+        cache: &SteeringCache,
+    ) -> Result<Self, Error> {
+        options.validate()?;
+        let tokens = &model.tokens;
+        let language =
+            options.language.as_ref().map(|name| tokens.find_language("language", name)).transpose()?;
+        let language = within_training(model, options, language)?;
+        let policy = Policy::new(options, language.flatten().is_some());
+
+        let mut rules: Vec<Arc<dyn Rule>> = Vec::new();
+        if options.timestamps {
+            rules.push(Arc::new(TimestampGrammar::new(model)));
+        }
+        if let Some(limit) = policy.loop_limit {
+            rules.push(Arc::new(LoopGuard { end: tokens.end, limit }));
+        }
+        let (steering, boosted) = cache.for_options(model, options)?;
+        let mut settings = Self {
+            model: Arc::clone(model),
+            options: options.clone(),
+            batch_size: options.batch_size.unwrap_or(default_batch_size(model, options.rows())),
+            goal,
+            policy,
+            language: language.flatten(),
+            detection: if language.is_none() { detection(model, options)? } else { None },
+            initial_prompt: Vec::new(),
+            steering,
+            boosted,
+            rules,
+            warnings: Vec::new(),
+        };
+        if !steering::added_tokens(model).is_empty() {
+            settings
+                .warnings
+                .push("the model has tokens after its last timestamp, and they are suppressed".into());
+        }
+        // openai-whisper prompts with a space for a blank prompt, which is not worth carrying to every window.
+        if let Some(text) = options
+            .initial_prompt
+            .as_ref()
+            .filter(|text| !(options.carry_initial_prompt && text.trim().is_empty()))
+        {
+            settings.initial_prompt = tokens.encode(&format!(" {}", text.trim()))?;
+            let (length, room) = (settings.initial_prompt.len(), settings.prompt_room());
+            if length > room {
+                settings.initial_prompt.drain(..length - room);
+                settings.warnings.push(format!(
+                    "the initial prompt has {length} tokens, and only its last {room} are used"
+                ));
+            }
+        }
+        Ok(settings)
+    }
+
+    /// The text before a recording's passage with this number, when that is not taken from earlier passages.
+    pub(super) fn fresh_history(&self, number: usize) -> Vec<u32> {
+        let Options { carry_initial_prompt, condition_on_previous_text, .. } = self.options;
+        let is_prompted = !carry_initial_prompt && (number == 0 || condition_on_previous_text);
+        if is_prompted { self.initial_prompt.clone() } else { Vec::new() }
+    }
+
+    /// The most tokens of earlier text that a prompt holds.
+    pub(super) fn prompt_room(&self) -> usize {
+        self.model.max_length() - 1
+    }
+
+    /// The start token, then the language and the task where the model has them.
+    pub(super) fn start_sequence(&self, language: Option<usize>) -> Vec<u32> {
+        let tokens = &self.model.tokens;
+        let task = if self.options.task == Task::Translate { tokens.translate } else { tokens.transcribe };
+        language.map_or(vec![tokens.start], |index| vec![tokens.start, tokens.languages[index].1, task])
+    }
+
+    /// The tokens that a window starts from. `history` is the text before it.
+    pub(super) fn prompt(&self, language: Option<usize>, history: &[u32]) -> Vec<u32> {
+        let carried = if self.options.carry_initial_prompt { &self.initial_prompt[..] } else { &[] };
+        let recent = &history[history.len().saturating_sub(self.prompt_room() - carried.len())..];
+        let mut prompt = Vec::new();
+        if carried.len() + recent.len() > 0 {
+            prompt = [&[self.model.tokens.previous], carried, recent].concat();
+        }
+        prompt.extend(self.start_sequence(language));
+        prompt.extend((!self.options.timestamps).then_some(self.model.tokens.no_timestamps));
+        prompt
+    }
+}
+
+/// Refuses a task or language that the model has tokens for but was not trained on. Returns the language, which
+/// is then settled for a model that knows only English.
+fn within_training(
+    model: &Whisper,
+    options: &Options,
+    language: Option<Option<usize>>,
+) -> Result<Option<Option<usize>>, Error> {
+    let is_english_only = model.tokens.languages.is_empty() || model.lacks == Some(Lack::OtherLanguages);
+    if options.task == Task::Translate && is_english_only {
+        return Err(Error::option(
+            "task",
+            "translate needs a multilingual model, and this one is English-only",
+        ));
+    }
+    if options.task == Task::Translate && model.lacks == Some(Lack::Translation) {
+        return Err(Error::option(
+            "task",
+            "translate needs a model that was trained to, such as large-v3, and this one was not",
+        ));
+    }
+    if model.lacks != Some(Lack::OtherLanguages) {
+        return Ok(language);
+    }
+    let english = Some(model.tokens.find_language("language", "en")?);
+    if language.is_some() && language != english {
+        return Err(Error::option("language", "must be en, since this model is English-only"));
+    }
+    Ok(english)
+}
+
+fn detection(model: &Whisper, options: &Options) -> Result<Option<LogitBias>, Error> {
+    let languages = &model.tokens.languages;
+    let allowed =
+        options.allowed_languages.iter().map(|name| model.tokens.find_language("allowed_languages", name));
+    let allowed: Vec<Option<usize>> = allowed.collect::<Result<_, _>>()?;
+    let others = (0..languages.len()).filter(|&index| !allowed.is_empty() && !allowed.contains(&Some(index)));
+    let bias = LogitBias::new(others.map(|index| (languages[index].1, f32::NEG_INFINITY)))?;
+    Ok((!languages.is_empty()).then_some(bias))
+}

@@ -1,0 +1,112 @@
+//! Turns the options' suppressed tokens, boosts and bans into a [`Steering`], and keeps it for later calls.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::Options;
+use crate::Error;
+use crate::decode::{Steering, SteeringOptions};
+use crate::whisper::WINDOW;
+use crate::whisper::model::Whisper;
+
+/// The cache holds this many, made from this many bytes of lists. The last call's two stay whatever their size.
+const MAX_ENTRIES: usize = 16;
+const MAX_LIST_BYTES: usize = 1 << 20;
+
+/// The steerings that one model has used lately, the latest last.
+#[derive(Default)]
+pub(crate) struct SteeringCache(Mutex<VecDeque<(SteeringOptions, Steering)>>);
+
+impl SteeringCache {
+    /// The steering without boosts, and with them if there are any.
+    pub(super) fn for_options(
+        &self,
+        model: &Whisper,
+        options: &Options,
+    ) -> Result<(Steering, Option<Steering>), Error> {
+        let compile = |lists: &SteeringOptions| {
+            let texts: Vec<&[u8]> = (0..model.tokens.end).map(|id| model.tokens.bytes(id)).collect();
+            Ok(Steering::new(lists, &texts)?)
+        };
+        let plain = unboosted(model, options)?;
+        let boosted = (!options.boosts.is_empty())
+            .then(|| self.get(SteeringOptions { boosts: options.boosts.clone(), ..plain.clone() }, compile));
+        Ok((self.get(plain, compile)?, boosted.transpose()?))
+    }
+
+    fn entries(&self) -> MutexGuard<'_, VecDeque<(SteeringOptions, Steering)>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn get(
+        &self,
+        lists: SteeringOptions,
+        compile: impl FnOnce(&SteeringOptions) -> Result<Steering, Error>,
+    ) -> Result<Steering, Error> {
+        let known = self.entries().iter().find(|entry| entry.0 == lists).map(|entry| entry.1.clone());
+        // Without the lock, since long lists take a while.
+        let steering = known.map_or_else(|| compile(&lists), Ok)?;
+        let mut entries = self.entries();
+        entries.retain(|entry| entry.0 != lists);
+        entries.push_back((lists, steering.clone()));
+        while entries.len() > MAX_ENTRIES
+            || (entries.len() > 2
+                && entries.iter().map(|entry| bytes(&entry.0)).sum::<usize>() > MAX_LIST_BYTES)
+        {
+            entries.pop_front();
+        }
+        Ok(steering)
+    }
+}
+
+fn bytes(lists: &SteeringOptions) -> usize {
+    let phrases = lists.boosts.iter().map(|boost| &boost.phrase).chain(&lists.bans);
+    size_of_val(&lists.bias[..]) + phrases.map(String::len).sum::<usize>()
+}
+
+/// Ids that a fine-tune has added after the timestamps. They would be read as times past the window's end.
+pub(super) fn added_tokens(model: &Whisper) -> Vec<u32> {
+    let last_timestamp = model.tokens.timestamp(WINDOW);
+    (last_timestamp + 1..model.config.sizes.vocab_size as u32).collect()
+}
+
+/// All but the boosts.
+fn unboosted(model: &Whisper, options: &Options) -> Result<SteeringOptions, Error> {
+    let Whisper { config, tokens, .. } = model;
+    let size = config.sizes.vocab_size;
+    let biased: Vec<u32> = options.logit_bias.iter().map(|entry| entry.0).collect();
+    for (option, ids) in [("suppress_tokens", &options.suppress_tokens), ("logit_bias", &biased)] {
+        if let Some(id) = ids.iter().find(|&&id| id as usize >= size) {
+            return Err(Error::option(
+                option,
+                format!("names id {id}, and this model's ids end at {}", size - 1),
+            ));
+        }
+    }
+    let controls = [
+        tokens.transcribe,
+        tokens.translate,
+        tokens.start,
+        tokens.previous,
+        tokens.language_model,
+        tokens.no_speech,
+    ];
+    let listed = if options.suppress_model_tokens { &config.sizes.suppress_tokens[..] } else { &[] };
+    let blanks = config.begin_suppress_tokens.clone().unwrap_or_else(|| {
+        (0..tokens.end).filter(|&id| tokens.bytes(id) == b" ").chain([tokens.end]).collect()
+    });
+    let ban = |&id: &u32| (id, f32::NEG_INFINITY);
+    Ok(SteeringOptions {
+        bias: controls
+            .iter()
+            .chain(listed)
+            .chain(&added_tokens(model))
+            .chain(&options.suppress_tokens)
+            .map(ban)
+            .chain(options.logit_bias.clone())
+            .collect(),
+        first_bias: blanks.iter().map(ban).collect(),
+        boosts: Vec::new(),
+        bans: options.bans.clone(),
+    })
+}

@@ -1,0 +1,243 @@
+//! Groups a window's tokens into words, and gives the words their times.
+
+use std::ops::Range;
+
+use super::segments::rounded;
+use super::window::Window;
+use crate::time::{EncoderFrames, Seconds, Unit};
+use crate::whisper::alignment::{self, Placement};
+use crate::whisper::checkpoint::Tokens;
+use crate::whisper::model::{Alignment, Session};
+use crate::{Error, Segment, Task, Token, Word};
+
+const FRAME_SECONDS: Seconds = 1.0 / EncoderFrames::PER_SECOND;
+/// Languages written without spaces, where each whole character or token counts as a word.
+const UNSPACED: [&str; 6] = ["zh", "ja", "th", "lo", "my", "yue"];
+/// Two more, which openai-whisper does not count.
+const ALSO_UNSPACED: [&str; 2] = ["km", "bo"];
+const SENTENCE_ENDS: &str = ".。!！?？";
+const LONGEST_TYPICAL_WORD: Seconds = 0.7;
+/// The alignment heads move on to a word a little before it is spoken.
+const EARLY_BIAS: Seconds = 0.03;
+
+/// Where the text tokens of a window were heard. It serves for any leading part of them too.
+#[derive(Default)]
+pub(super) struct TokenTimes {
+    /// One for each token, and one for what follows the last.
+    placements: Vec<Placement>,
+    /// Zeros unless word times are wanted, since they double the work.
+    probabilities: Vec<f32>,
+}
+
+/// Takes a pass through the decoder.
+pub(super) fn align(window: &Window, session: &mut Session, ids: &[u32]) -> Result<TokenTimes, Error> {
+    let (settings, model) = (window.settings, &window.settings.model);
+    let mut prefix = settings.start_sequence(window.language);
+    prefix.push(model.tokens.no_timestamps);
+    let room = model.config.sizes.max_target_positions - prefix.len() - 1;
+    let text: Vec<u32> = ids.iter().copied().filter(|&id| id < model.tokens.end).take(room).collect();
+    if text.is_empty() {
+        return Ok(TokenTimes::default());
+    }
+    let frames = window.length().to::<EncoderFrames>().max(EncoderFrames(1));
+    let Alignment { attention, probabilities } =
+        session.align(window.slot, &prefix, &text, frames, settings.options.word_timestamps)?;
+    let placements = alignment::place(&attention, prefix.len() - 1..prefix.len() + text.len())?;
+    Ok(TokenTimes { placements, probabilities })
+}
+
+pub(super) fn find_words(window: &Window, times: &TokenTimes, ids: &[u32]) -> Vec<Word> {
+    timed_words(window, times, ids).0
+}
+
+/// The words of a window's tokens, and how long a typical one is.
+fn timed_words<'a>(
+    window: &Window,
+    times: &TokenTimes,
+    ids: impl IntoIterator<Item = &'a u32>,
+) -> (Vec<Word>, Seconds) {
+    let (tokens, options) = (&window.settings.model.tokens, &window.settings.options);
+    let TokenTimes { placements, probabilities } = times;
+    let (mut text, mut breaks) = (Vec::new(), Vec::new());
+    for &id in ids {
+        if id < tokens.end {
+            text.push(id);
+        } else if options.correct_times {
+            breaks.push(text.len());
+        }
+    }
+    text.truncate(probabilities.len());
+
+    let language = tokens.language_code(window.language);
+    let is_spaced = match (options.correct_times, options.task) {
+        (true, Task::Translate) => true,
+        (true, _) if ALSO_UNSPACED.contains(&language) => false,
+        _ => !UNSPACED.contains(&language),
+    };
+    let window_start = window.times().start;
+    let start = window_start + if options.correct_times { EARLY_BIAS } else { 0.0 };
+    let word = |span: Range<usize>| Word {
+        start: start + placements[span.start].start.0 as f64 * FRAME_SECONDS,
+        end: start + placements[span.end].start.0 as f64 * FRAME_SECONDS,
+        ..describe(tokens, &text[span.clone()], &placements[span.clone()], &probabilities[span], window_start)
+    };
+    let mut words: Vec<Word> = word_spans(tokens, &text, &breaks, is_spaced).into_iter().map(word).collect();
+    let typical = typical_duration(&words);
+    shorten_at_sentence_ends(&mut words, 2.0 * typical);
+    (merge_punctuation(words, &options.prepend_punctuations, &options.append_punctuations), typical)
+}
+
+/// Gives each segment its words, and moves its times to theirs. The word before them ended at `last_speech`.
+pub(super) fn add_words(
+    window: &Window,
+    times: &TokenTimes,
+    mut last_speech: Seconds,
+    segments: &mut [Segment],
+) {
+    let (words, typical) = timed_words(window, times, segments.iter().flat_map(|segment| &segment.tokens));
+    let mut words = words.into_iter();
+    let (mut wanted, mut taken) = (0, 0);
+    for segment in segments {
+        let mut own = Vec::new();
+        wanted += segment.tokens.iter().filter(|&&id| id < window.settings.model.tokens.end).count();
+        while taken < wanted
+            && let Some(word) = words.next()
+        {
+            taken += word.tokens.len();
+            own.push(word);
+        }
+        if !own.is_empty() {
+            fit_edges(segment, &mut own, typical, last_speech);
+            last_speech = segment.end;
+        }
+        own.iter_mut().for_each(|word| (word.start, word.end) = (rounded(word.start), rounded(word.end)));
+        (segment.start, segment.end, segment.words) =
+            (rounded(segment.start), rounded(segment.end), Some(own));
+    }
+}
+
+/// A word with all but its start and end.
+fn describe(
+    tokens: &Tokens,
+    ids: &[u32],
+    placements: &[Placement],
+    probabilities: &[f32],
+    window_start: Seconds,
+) -> Word {
+    let token = |(id, placement): (&u32, &Placement)| Token {
+        id: *id,
+        text: tokens.decode([id]),
+        attention_center: window_start + f64::from(placement.center) * FRAME_SECONDS,
+        attention_spread: f64::from(placement.variance).sqrt() * FRAME_SECONDS,
+    };
+    let own: Vec<Token> = ids.iter().zip(placements).map(token).collect();
+    let mean = |of: &dyn Fn(&Token) -> f64| own.iter().map(of).sum::<f64>() / own.len() as f64;
+    let center = mean(&|token| token.attention_center);
+    let variance = mean(&|token| token.attention_spread.powi(2) + (token.attention_center - center).powi(2));
+    Word {
+        word: tokens.decode(ids),
+        probability: probabilities.iter().sum::<f32>() / probabilities.len() as f32,
+        attention_center: rounded(center),
+        attention_spread: rounded(variance.sqrt()),
+        tokens: own,
+        ..Word::default()
+    }
+}
+
+/// The tokens of each word. One starts at each of `breaks`, but a character that is split over tokens stays in one word.
+fn word_spans(tokens: &Tokens, text: &[u32], breaks: &[usize], is_spaced: bool) -> Vec<Range<usize>> {
+    let mut spans: Vec<Range<usize>> = Vec::new();
+    for (index, &id) in text.iter().enumerate() {
+        let bytes = tokens.bytes(id);
+        let continues_character = bytes.first().is_some_and(|byte| byte & 0xc0 == 0x80);
+        let is_mark =
+            matches!(bytes.trim_ascii(), [] | [b'!'..=b'/' | b':'..=b'@' | b'['..=b'`' | b'{'..=b'~']);
+        match spans.last_mut() {
+            Some(last)
+                if continues_character
+                    || (is_spaced && !breaks.contains(&index) && !is_mark && !bytes.starts_with(b" ")) =>
+            {
+                last.end += 1
+            }
+            _ => spans.push(index..index + 1),
+        }
+    }
+    spans
+}
+
+/// The median length of the words that have any, up to a limit.
+fn typical_duration(words: &[Word]) -> Seconds {
+    let mut durations: Vec<f64> =
+        words.iter().map(|word| word.end - word.start).filter(|&duration| duration > 0.0).collect();
+    durations.sort_by(f64::total_cmp);
+    let middle = |index: usize| durations.get(index / 2).copied().unwrap_or(0.0);
+    ((middle(durations.len().saturating_sub(1)) + middle(durations.len())) / 2.0).min(LONGEST_TYPICAL_WORD)
+}
+
+/// The pause between sentences ends up in the full stop or in the word after it.
+fn shorten_at_sentence_ends(words: &mut [Word], longest: Seconds) {
+    for index in 1..words.len() {
+        let follows_end = SENTENCE_ENDS.contains(&words[index - 1].word);
+        let word = &mut words[index];
+        if word.end - word.start > longest {
+            if SENTENCE_ENDS.contains(&word.word) {
+                word.end = word.start + longest;
+            } else if follows_end {
+                word.start = word.end - longest;
+            }
+        }
+    }
+}
+
+/// Joins marks to their words, which keep their own times.
+fn merge_punctuation(words: Vec<Word>, opening: &str, closing: &str) -> Vec<Word> {
+    let mut backwards: Vec<Word> = Vec::new();
+    for word in words.into_iter().rev() {
+        match backwards.last_mut() {
+            Some(next) if word.word.starts_with(' ') && opening.contains(word.word.trim()) => {
+                next.word.insert_str(0, &word.word);
+                next.tokens.splice(..0, word.tokens);
+            }
+            _ => backwards.push(word),
+        }
+    }
+    let mut merged: Vec<Word> = Vec::new();
+    for word in backwards.into_iter().rev() {
+        match merged.last_mut() {
+            Some(last) if !last.word.ends_with(' ') && closing.contains(&word.word) => {
+                last.word.push_str(&word.word);
+                last.tokens.extend(word.tokens);
+            }
+            _ => merged.push(word),
+        }
+    }
+    merged
+}
+
+/// Takes the silence round a segment out of its first and last words, and makes the two agree on its times.
+fn fit_edges(segment: &mut Segment, words: &mut [Word], typical: Seconds, last_speech: Seconds) {
+    let (longest, first_end) = (2.0 * typical, words[0].end);
+    let is_stretched = first_end - words[0].start > longest
+        || words.get(1).is_some_and(|second| second.end - words[0].start > 2.0 * longest);
+    if first_end - last_speech > 2.0 * longest && is_stretched {
+        if let [first, second, ..] = words
+            && second.end - second.start > longest
+        {
+            second.start = (second.end / 2.0).max(second.end - longest);
+            first.end = second.start;
+        }
+        words[0].start = (words[0].end - longest).max(0.0);
+    }
+    let first = &mut words[0];
+    if segment.start < first.end && segment.start - 0.5 > first.start {
+        first.start = (first.end - typical).min(segment.start).max(0.0);
+    } else {
+        segment.start = first.start;
+    }
+    let last = &mut words[words.len() - 1];
+    if segment.end > last.start && segment.end + 0.5 < last.end {
+        last.end = (last.start + typical).max(segment.end);
+    } else {
+        segment.end = last.end;
+    }
+}

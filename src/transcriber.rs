@@ -1,0 +1,158 @@
+//! A loaded model, ready to transcribe.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::engine::Engine;
+use crate::ops::layers::Backend;
+use crate::transcribe::Goal;
+use crate::whisper::load;
+use crate::whisper::model::Whisper;
+use crate::{Audio, Device, Error, Event, Events, LoadOptions, Options, Precision, Transcript, hub};
+
+/// A Whisper model in memory. Clones share it, and any number of threads can use it at once. Their windows are
+/// decoded in shared batches, each with its own options.
+///
+/// Loading, [`Transcriber::transcribe`] and [`Transcriber::detect_language`] block. In async code, use
+/// [`Transcriber::stream`] and [`Events::next_async`].
+#[derive(Clone)]
+pub struct Transcriber {
+    engine: Arc<Engine>,
+}
+
+impl Transcriber {
+    /// Loads a model by short name (`base`, `turbo`), hub repository or folder, downloading it if need be.
+    pub fn load(model: &str) -> Result<Self, Error> {
+        Self::load_with(model, &LoadOptions::default())
+    }
+
+    /// [`Transcriber::load`] with a choice of device, precision, threads and cache.
+    pub fn load_with(model: &str, options: &LoadOptions) -> Result<Self, Error> {
+        Self::load_on(options.backend()?, model, options)
+    }
+
+    pub(crate) fn load_on(backend: Backend, model: &str, options: &LoadOptions) -> Result<Self, Error> {
+        let pool = options.thread_pool()?;
+        let files = hub::locate(model, &options.hub())?;
+        let mut loaded = pool.install(|| Whisper::load(&files, backend))?;
+        loaded.lacks = hub::lack(model);
+        Ok(Self { engine: Engine::start(Arc::new(loaded), Arc::new(pool))? })
+    }
+
+    /// The device that the model is on. It is never [`Device::Auto`].
+    pub fn device(&self) -> Device {
+        load::describe(&self.engine.model.backend).0
+    }
+
+    /// The precision that the model runs at. It is never [`Precision::Auto`].
+    pub fn precision(&self) -> Precision {
+        load::describe(&self.engine.model.backend).1
+    }
+
+    /// The ids of `text`, with no control tokens. A word in running text has a space before it.
+    pub fn tokenize(&self, text: &str) -> Result<Vec<u32>, Error> {
+        self.engine.model.tokens.encode(text)
+    }
+
+    /// The text of `ids`. Control tokens, timestamps and unknown ids give nothing, and a part of a character
+    /// gives U+FFFD.
+    pub fn detokenize(&self, ids: &[u32]) -> String {
+        self.engine.model.tokens.decode(ids)
+    }
+
+    /// The codes of the languages that the model has.
+    pub fn languages(&self) -> Vec<&str> {
+        let languages = &self.engine.model.tokens.languages;
+        if languages.is_empty() || self.engine.model.lacks == Some(hub::Lack::OtherLanguages) {
+            vec!["en"]
+        } else {
+            languages.iter().map(|(code, _)| code.as_str()).collect()
+        }
+    }
+
+    /// Transcribes one recording: a path, or any other [`Audio`].
+    ///
+    /// ```
+    /// # use rushlight::{Audio, Options, Transcriber};
+    /// let transcriber = Transcriber::load("tiny")?;
+    /// let silence = Audio::samples(vec![0.0; 44_100], 44_100);
+    /// assert_eq!(transcriber.transcribe(silence, &Options::default())?.text, "");
+    /// # Ok::<(), rushlight::Error>(())
+    /// ```
+    pub fn transcribe(&self, audio: impl Into<Audio>, options: &Options) -> Result<Transcript, Error> {
+        self.run(audio.into(), options, Goal::Text)
+    }
+
+    /// The codes of a recording's possible languages with their probabilities, the likeliest first. It is empty
+    /// if the speech detector finds nothing.
+    ///
+    /// It listens only until it has heard enough, and decodes no text. Of the options, `allowed_languages`,
+    /// `clip_timestamps`, `detect_speech`, `fold_padding` and `cancel` apply.
+    pub fn detect_language(
+        &self,
+        audio: impl Into<Audio>,
+        options: &Options,
+    ) -> Result<Vec<(String, f32)>, Error> {
+        let options = Options {
+            allowed_languages: options.allowed_languages.clone(),
+            clip_timestamps: options.clip_timestamps.clone(),
+            detect_speech: options.detect_speech,
+            fold_padding: options.fold_padding,
+            cancel: options.cancel.clone(),
+            ..Options::default()
+        };
+        let Transcript { language, language_probabilities, .. } =
+            self.run(audio.into(), &options, Goal::Language)?;
+        let mut ranked: Vec<_> = language_probabilities.into_iter().collect();
+        if ranked.is_empty() && !language.is_empty() {
+            // The model knows no other.
+            ranked.push((language, 1.0));
+        }
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        Ok(ranked)
+    }
+
+    fn run(&self, audio: Audio, options: &Options, goal: Goal) -> Result<Transcript, Error> {
+        for event in self.engine.submit(vec![audio], options, goal)? {
+            if let Event::Finished { result, .. } = event? {
+                return result;
+            }
+        }
+        Err(Error::Cancelled)
+    }
+
+    /// Transcribes recordings in shared batches, and yields their segments in order as they are ready.
+    ///
+    /// It returns at once. The work goes on in the background, pauses while a few hundred events are unread, and
+    /// stops when the iterator is dropped.
+    ///
+    /// ```no_run
+    /// # use rushlight::{Event, Options, Transcriber};
+    /// # #[cfg(feature = "audio")]
+    /// for event in Transcriber::load("base")?.stream(["talk.mp3", "call.opus"], &Options::default())? {
+    ///     match event? {
+    ///         Event::Segment { segment, .. } => println!("{:.1} {}", segment.start, segment.text),
+    ///         Event::Finished { input, result: Err(error), .. } => eprintln!("input {input}: {error}"),
+    ///         _ => {}
+    ///     }
+    /// }
+    /// # Ok::<(), rushlight::Error>(())
+    /// ```
+    pub fn stream(
+        &self,
+        inputs: impl IntoIterator<Item = impl Into<Audio>>,
+        options: &Options,
+    ) -> Result<Events, Error> {
+        self.engine.submit(inputs.into_iter().map(Into::into).collect(), options, Goal::Text)
+    }
+}
+
+impl fmt::Debug for Transcriber {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Transcriber");
+        fields
+            .field("backend", &self.engine.model.backend)
+            .field("threads", &self.engine.pool.current_num_threads())
+            .finish()
+    }
+}
