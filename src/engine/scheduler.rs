@@ -61,13 +61,14 @@ struct Entry<J> {
     job: J,
     slots: Vec<usize>,
     is_ready: bool,
+    has_had_turn: bool,
     /// It was in a shared step that failed, and runs alone until one of its windows has ended.
     is_suspect: bool,
 }
 
 pub(super) struct Scheduler<J: Job> {
     runner: J::Runner,
-    /// The job that was admitted last is at the back.
+    /// Jobs that have had no turn are at the front, and the one that had the last is at the back.
     jobs: VecDeque<Entry<J>>,
     /// The slots in use at once, unless a job asks for more.
     usual_slots: usize,
@@ -81,7 +82,8 @@ impl<J: Job> Scheduler<J> {
     }
 
     pub(super) fn submit(&mut self, job: J) {
-        self.jobs.push_back(Entry { job, slots: Vec::new(), is_ready: false, is_suspect: false });
+        let entry = Entry { job, slots: Vec::new(), is_ready: false, has_had_turn: false, is_suspect: false };
+        self.jobs.insert(self.jobs.partition_point(|earlier| !earlier.has_had_turn), entry);
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -143,6 +145,7 @@ impl<J: Job> Scheduler<J> {
         match guarded(|| self.jobs[index].job.admit(&mut self.runner, slot)) {
             Ok(has_taken) => {
                 self.jobs[index].slots.extend(has_taken.then_some(slot));
+                self.jobs[index].has_had_turn = true;
                 self.jobs.make_contiguous()[index..].rotate_left(1);
             }
             Err(error) => self.recover(&[index], error),

@@ -82,7 +82,9 @@ fn pushing_fails_once_the_job_has_gone_or_refused_the_rate() {
             assert!(matches!(result, Some(Ok(Event::Finished { result: Err(Error::Audio(_)), .. }))));
         }
         drop(events);
-        assert!(matches!(sender.push(&vec![0.0; 100 * SECOND]), Err(AudioError::Closed)));
+        // The reader may take some more before it is told to stop.
+        let refusal = (0..100_000).find_map(|_| sender.push(&[0.0; SECOND]).err());
+        assert!(matches!(refusal, Some(AudioError::Closed)));
     }
 }
 

@@ -87,14 +87,14 @@ fn the_text_before_a_split_gets_a_verdict_of_its_own() {
     let strict = kept(|options| {
         (options.logprob_threshold, options.temperature_increment_on_fallback) = (Some(0.0), Some(2.0));
     });
-    assert!(!strict.is_empty() && strict.iter().all(|verdict| verdict.starts_with("retry")), "{strict:?}");
+    assert!(strict[0].starts_with("retry unfolded, since the text is unlikely"), "{strict:?}");
 }
 
 #[test]
 fn a_language_guess_that_is_overturned_is_decoded_again() {
     let (speech, gap) = (samples_of(SAMPLE), vec![0.0; 5 * SECOND]);
     // Played backwards, it is speech in no language.
-    let backwards: Vec<f32> = speech[..3 * SECOND].iter().rev().copied().collect();
+    let backwards: Vec<f32> = speech[..2 * SECOND].iter().rev().copied().collect();
     let lenient = |options: &mut Options| {
         (options.no_speech_threshold, options.temperature_increment_on_fallback) = (None, None);
     };

@@ -256,7 +256,7 @@ fn a_job_in_trouble_frees_its_slots_and_changes_no_other_result() {
         (bench.finish(), bench.scheduler.is_empty())
     };
     let (expected, _) = run(None);
-    use Trouble::*;
+    use Trouble::{Dropped, FailsInStep, PanicsInAdmit, PanicsInPoll, PanicsInSettle, PanicsInStep, Stalls};
     for trouble in [Dropped, Stalls, PanicsInPoll, PanicsInAdmit, PanicsInStep, FailsInStep, PanicsInSettle] {
         let (mut log, is_empty) = run(Some(trouble));
         log.results.remove(&'x');

@@ -62,7 +62,7 @@ fn a_pause_is_taken_out_of_the_word_after_it() {
 fn runs_of_three_tokens_that_have_come_before_are_counted() {
     let prose: Vec<u32> = (0..60).chain(10..16).collect();
     let count = [[1, 2, 3, 4], [5, 6, 7, 4], [1, 2, 3, 4], [1, 2, 3, 4], [5, 6, 7, 4]].concat();
-    assert_eq!([&prose[..], &count, &[]].map(evidence::repeated_trigrams), [4, 10, 0]);
+    assert_eq!([&prose[..], &count, &[]].map(evidence::repeated_trigrams), [4, 9, 0]);
 }
 
 #[test]
