@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::engine::Engine;
 use crate::ops::layers::Backend;
-use crate::transcribe::Goal;
+use crate::transcribe::{Goal, OptionalDetector};
 use crate::whisper::load;
 use crate::whisper::model::Whisper;
 use crate::{Audio, Device, Error, Event, Events, LoadOptions, Options, Precision, Transcript, hub};
@@ -34,9 +34,12 @@ impl Transcriber {
     pub(crate) fn load_on(backend: Backend, model: &str, options: &LoadOptions) -> Result<Self, Error> {
         let pool = options.thread_pool()?;
         let files = hub::locate(model, &options.hub())?;
-        let mut loaded = pool.install(|| Whisper::load(&files, backend))?;
+        let detector_file = hub::locate_detector(model, &options.hub());
+        let (loaded, detector) =
+            pool.join(|| Whisper::load(&files, backend), || OptionalDetector::load(detector_file));
+        let mut loaded = loaded?;
         loaded.lacks = hub::lack(model);
-        Ok(Self { engine: Engine::start(Arc::new(loaded), Arc::new(pool))? })
+        Ok(Self { engine: Engine::start(Arc::new(loaded), detector, Arc::new(pool))? })
     }
 
     /// The device that the model is on. It is never [`Device::Auto`].

@@ -58,6 +58,11 @@ impl AudioStream {
         self.duration_hint
     }
 
+    /// What messages call the input.
+    pub(crate) fn name(&self) -> String {
+        self.warnings.label.name.clone()
+    }
+
     /// What was found wrong since the last call. A recording gives at most 22 lines in all.
     pub(crate) fn take_warnings(&mut self) -> Vec<String> {
         mem::take(&mut self.warnings.lines)

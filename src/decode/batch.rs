@@ -85,18 +85,14 @@ impl Batch {
         let logits = self.logits_by_hypothesis(model.next_logits(&feeds)?)?;
 
         let limits: Vec<_> = self.searchers.iter().flat_map(Searcher::limits).collect();
-        let rows = |beams: bool| -> Vec<Row> { limits.iter().map(|limits| limits.row(beams)).collect() };
-        let beam_size = |searcher: &Searcher| match searcher.request.search {
-            Search::Beam { size, .. } => Some(size),
-            Search::Sample { .. } => None,
-        };
-        let samples = match self.searchers.iter().any(|searcher| beam_size(searcher).is_none()) {
+        let rows = |ranks: bool| -> Vec<Row> { limits.iter().map(|limits| limits.row(ranks)).collect() };
+        let wanted = || self.searchers.iter().map(|searcher| searcher.request.search.candidates());
+        let samples = match wanted().any(|count| count.is_none()) {
             true => self.sampler.sample(&logits, &rows(false))?,
             false => Vec::new(),
         };
-        // One more than the beams, since one candidate may end the sequence.
-        let candidates = match self.searchers.iter().filter_map(beam_size).max() {
-            Some(size) => self.sampler.top_k(&logits, &rows(true), size + 1)?,
+        let candidates = match wanted().flatten().max() {
+            Some(count) => self.sampler.top_k(&logits, &rows(true), count)?,
             None => Vec::new(),
         };
 
@@ -104,9 +100,10 @@ impl Batch {
         for searcher in &mut self.searchers {
             let own = first..first + searcher.hypotheses();
             first = own.end;
-            match beam_size(searcher) {
-                Some(size) => searcher.advance_beams(size, &candidates[own], &mut copies),
-                None => searcher.advance_samples(&samples[own], &mut copies),
+            match searcher.request.search {
+                Search::Sample { .. } => searcher.advance_samples(&samples[own], &mut copies),
+                Search::Beam { size, .. } => searcher.advance_beams(size, &candidates[own], &mut copies),
+                Search::Forking => searcher.advance_forks(&candidates[own], &mut copies),
             }
         }
         if !copies.is_empty() {

@@ -2,16 +2,18 @@
 
 use std::collections::HashMap;
 
-use super::trie::{self, ANYWHERE, Tail, Trie};
+use super::trie::{self, Node, Root, Spelling, Tail, Trie};
 
 /// How much of a phrase a token must reach for the full bonus, in bytes. A shorter start, which many
 /// other words share, gets less.
 const TELLING_BYTES: f32 = 6.0;
 /// The share of the bonus that a phrase's first token gets. Any word could be mistaken for that token, while the
 /// later ones are favoured only once the phrase has begun.
-const OPENING_SHARE: f32 = 0.3;
+pub(super) const OPENING_SHARE: f32 = 0.3;
 /// Up to that share, a first token gets this times the square of how far it reaches.
 const OPENING_GROWTH: f32 = 0.4;
+/// Up to this many phrases, each gets its full bonus.
+const SHORT_LIST: f32 = 25.0;
 /// For how many tokens a phrase that has just been said gets no help in starting again.
 const COOL_DOWN: usize = 8;
 
@@ -44,8 +46,14 @@ impl Boost {
 #[derive(Default)]
 pub(super) struct Boosts {
     trie: Trie,
+    strengths: Vec<f32>,
+    ids: HashMap<Box<[u8]>, u32>,
+    longest_token: usize,
     /// The tokens that start each phrase.
     openers: Vec<Vec<u32>>,
+    /// The bonuses that hold whatever came before, and those that hold where a word can start.
+    standing: Vec<(u32, f32)>,
+    at_word_start: Vec<(u32, f32)>,
 }
 
 /// What the last token did to the phrases.
@@ -59,98 +67,128 @@ pub(super) struct Progress {
 /// One sequence's place in the phrases.
 #[derive(Clone, Default)]
 pub(super) struct BoostCursor {
-    nodes: Vec<usize>,
+    nodes: Vec<Node>,
+    /// The bonuses of the tokens that carry those on.
+    continuing: Vec<(u32, f32)>,
     /// Phrases that were just said, each with the tokens since.
     cooling: Vec<(usize, usize)>,
     pub(super) progress: Progress,
+}
+
+impl BoostCursor {
+    pub(super) fn is_continued_by(&self, id: u32) -> bool {
+        find(&self.continuing, id) > 0.0
+    }
 }
 
 fn find(biases: &[(u32, f32)], id: u32) -> f32 {
     biases.binary_search_by_key(&id, |entry| entry.0).map_or(0.0, |index| biases[index].1)
 }
 
+/// `phrase` as given and, unless its first word has capitals of its own, as it would start a sentence.
+fn spellings(phrase: &str) -> Vec<String> {
+    let (first, rest) = phrase.split_at(phrase.chars().next().map_or(0, char::len_utf8));
+    let mut spellings = vec![phrase.to_owned()];
+    if !rest.chars().take_while(|&letter| letter != ' ').any(char::is_uppercase) {
+        spellings.push(first.to_uppercase() + rest);
+    }
+    spellings.dedup();
+    spellings
+}
+
 impl Boosts {
     pub(super) fn new(boosts: &[Boost], tokens: &[&[u8]]) -> Self {
-        let mut this = Self::default();
         if boosts.is_empty() {
-            return this;
+            return Self::default();
         }
-        let ids: HashMap<&[u8], u32> = tokens.iter().copied().zip(0..).collect();
-        let longest = tokens.iter().map(|token| token.len()).max().unwrap_or(0);
-        for (index, boost) in boosts.iter().enumerate() {
-            let (mut spellings, mut openers) = (trie::capitalisations(&boost.phrase), Vec::new());
-            spellings.sort();
-            spellings.dedup();
-            for (root, spelling) in spellings.iter().flat_map(|spelling| trie::starts(spelling)) {
-                let (bytes, space) = (spelling.as_bytes(), usize::from(spelling.starts_with(' ')));
-                let telling = TELLING_BYTES.min((bytes.len() - space) as f32);
-                for (start, node) in this.trie.insert(root, bytes, index).into_iter().enumerate() {
-                    for end in start.max(space) + 1..=bytes.len().min(start + longest) {
-                        let Some(&id) = ids.get(&bytes[start..end]) else { continue };
-                        let reach = ((end - space) as f32 / telling).min(1.0);
-                        // Squared, since a long list has nearly every short token among its openers.
-                        let share = if start <= space {
-                            OPENING_SHARE.min(OPENING_GROWTH * reach * reach)
-                        } else {
-                            reach
-                        };
-                        this.trie.nodes[node].next.push((id, boost.strength * share));
-                        openers.extend((start == 0).then_some(id));
-                    }
-                }
+        let spell = |(phrase, boost): (usize, &Boost)| {
+            let starts = spellings(&boost.phrase).into_iter().flat_map(|spelling| trie::starts(&spelling));
+            starts.map(move |(root, text)| Spelling { root, bytes: text.into(), phrase })
+        };
+        let this = Self {
+            trie: boosts.iter().enumerate().flat_map(spell).collect(),
+            strengths: boosts.iter().map(|boost| boost.strength).collect(),
+            ids: tokens.iter().map(|&token| token.into()).zip(0..).collect(),
+            longest_token: tokens.iter().map(|token| token.len()).max().unwrap_or(0),
+            ..Self::default()
+        };
+        let mut openers = vec![Vec::new(); boosts.len()];
+        let [standing, at_word_start] = [Root::Anywhere, Root::WordStart].map(|root| {
+            let mut all = Vec::new();
+            for spelling in this.trie.spellings(this.trie.root(root)) {
+                let first = all.len();
+                all.extend(this.bonuses(spelling, 0));
+                openers[spelling.phrase].extend(all[first..].iter().map(|entry| entry.0));
             }
-            this.openers.push(openers);
-        }
-        this.trie.settle();
-        this
+            trie::strongest(all.into_iter())
+        });
+        Self { openers, standing, at_word_start, ..this }
     }
 
-    /// The bonuses that hold whatever came before.
+    /// The tokens that carry a spelling on from its byte `start`, each with its bonus.
+    fn bonuses(&self, spelling: &Spelling, start: usize) -> impl Iterator<Item = (u32, f32)> {
+        let (bytes, space) = (&spelling.bytes, usize::from(spelling.bytes.starts_with(b" ")));
+        let telling = TELLING_BYTES.min((bytes.len() - space) as f32);
+        (start.max(space) + 1..=bytes.len().min(start + self.longest_token)).filter_map(move |end| {
+            let reach = ((end - space) as f32 / telling).min(1.0);
+            // Squared, since a long list has nearly every short token among its openers.
+            let share =
+                if start <= space { OPENING_SHARE.min(OPENING_GROWTH * reach * reach) } else { reach };
+            Some((*self.ids.get(&bytes[start..end])?, self.strengths[spelling.phrase] * share))
+        })
+    }
+
+    /// A recording holds only so many special words, so the longer the list, the less likely each phrase is.
+    pub(super) fn crowding(&self) -> f32 {
+        (self.openers.len() as f32 / SHORT_LIST).max(1.0).ln()
+    }
+
     pub(super) fn standing(&self) -> &[(u32, f32)] {
-        &self.trie.nodes[ANYWHERE].next
+        &self.standing
+    }
+
+    fn opening(&self, tail: &Tail) -> &[(u32, f32)] {
+        if tail.is_word_start() { &self.at_word_start } else { &[] }
     }
 
     /// The whole bonus of `id` as the next token.
     pub(super) fn bonus(&self, cursor: &BoostCursor, tail: &Tail, id: u32) -> f32 {
-        let continuing =
-            cursor.nodes.iter().map(|&node| find(&self.trie.nodes[node].next, id)).fold(0.0, f32::max);
+        let continuing = find(&cursor.continuing, id);
         if cursor.cooling.iter().any(|&(phrase, _)| self.openers[phrase].contains(&id)) {
             return continuing;
         }
-        let opening = self.trie.matching(&[], tail).map(|node| find(&node.next, id));
-        opening.fold(continuing.max(find(self.standing(), id)), f32::max)
+        continuing.max(find(&self.standing, id)).max(find(self.opening(tail), id))
     }
 
     /// Adds what turns the standing bonuses into this step's.
     pub(super) fn add_step_bias(&self, cursor: &BoostCursor, tail: &Tail, step_bias: &mut Vec<(u32, f32)>) {
-        let mut ids: Vec<u32> = self
-            .trie
-            .matching(&cursor.nodes, tail)
-            .flat_map(|node| &node.next)
-            .map(|entry| entry.0)
-            .collect();
+        let mut ids: Vec<u32> =
+            cursor.continuing.iter().chain(self.opening(tail)).map(|entry| entry.0).collect();
         ids.extend(cursor.cooling.iter().flat_map(|&(phrase, _)| &self.openers[phrase]));
         ids.sort_unstable();
         ids.dedup();
         step_bias
-            .extend(ids.into_iter().map(|id| (id, self.bonus(cursor, tail, id) - find(self.standing(), id))));
+            .extend(ids.into_iter().map(|id| (id, self.bonus(cursor, tail, id) - find(&self.standing, id))));
     }
 
     pub(super) fn advance(&self, cursor: &mut BoostCursor, mut tail: Tail, id: u32, bytes: &[u8]) {
-        let continued =
-            bytes.is_empty() || cursor.nodes.iter().any(|&node| find(&self.trie.nodes[node].next, id) > 0.0);
+        let continued = bytes.is_empty() || cursor.is_continued_by(id);
+        cursor.progress = Progress { continued, finished: false };
+        if bytes.is_empty() {
+            return;
+        }
         for &byte in bytes {
             self.trie.advance(&mut cursor.nodes, &tail, byte);
             tail.push(byte);
         }
-        cursor.progress = Progress { continued, finished: false };
-        if !bytes.is_empty() {
-            cursor.cooling.iter_mut().for_each(|entry| entry.1 += 1);
-            cursor.cooling.retain(|entry| entry.1 < COOL_DOWN);
-            for phrase in cursor.nodes.iter().filter_map(|&node| self.trie.nodes[node].phrase) {
-                cursor.cooling.push((phrase, 0));
-                cursor.progress.finished = true;
-            }
+        let bonuses =
+            |&node: &Node| self.trie.spellings(node).iter().flat_map(move |it| self.bonuses(it, node.depth));
+        cursor.continuing = trie::strongest(cursor.nodes.iter().flat_map(bonuses));
+        cursor.cooling.iter_mut().for_each(|entry| entry.1 += 1);
+        cursor.cooling.retain(|entry| entry.1 < COOL_DOWN);
+        for phrase in self.trie.finished(&cursor.nodes) {
+            cursor.cooling.push((phrase, 0));
+            cursor.progress.finished = true;
         }
     }
 }

@@ -9,6 +9,10 @@ use crate::ops::SamplingParams;
 /// The most beams or samples of one request.
 const MAX_WIDTH: usize = 64;
 const MAX_PATIENCE: f32 = 10.0;
+/// The sequence itself, and three phrases beside it.
+const FORKING_ROWS: usize = 4;
+/// A phrase is tried if its next token is among this many of the likeliest.
+const FORKING_CANDIDATES: usize = 32;
 
 /// How a request looks for its sequence.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,6 +30,10 @@ pub enum Search {
         /// The search goes on until `size × patience` sequences have ended. At most 10.
         patience: f32,
     },
+    /// Takes the likeliest token as if there were no boosts, and tries boosted phrases beside it on spare rows.
+    /// A phrase is kept only if all of it, with its bonus, beats what it would replace. Temperature, k and p are
+    /// not used.
+    Forking,
 }
 
 impl Search {
@@ -34,6 +42,17 @@ impl Search {
         match *self {
             Self::Sample { best_of } => best_of,
             Self::Beam { size, .. } => size,
+            Self::Forking => FORKING_ROWS,
+        }
+    }
+
+    /// How many of each row's likeliest tokens it chooses from. `None` if it samples.
+    pub(super) fn candidates(&self) -> Option<usize> {
+        match *self {
+            Self::Sample { .. } => None,
+            // One more than the beams, since one candidate may end the sequence.
+            Self::Beam { size, .. } => Some(size + 1),
+            Self::Forking => Some(FORKING_CANDIDATES),
         }
     }
 
@@ -42,6 +61,7 @@ impl Search {
         match *self {
             Self::Sample { best_of } => best_of,
             Self::Beam { size, patience } => (size as f32 * patience).round_ties_even() as usize,
+            Self::Forking => 1,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::bans::Bans;
+use super::bans::{BanCursor, Bans, fold_case};
 use super::boosts::{BoostCursor, Boosts, Progress};
 use super::trie::Tail;
 use super::{Boost, DecodeError};
@@ -19,7 +19,7 @@ pub struct SteeringOptions {
     pub bias: Vec<(u32, f32)>,
     /// Added as well at the first step.
     pub first_bias: Vec<(u32, f32)>,
-    /// Phrases to favour, with or without a leading space or capital.
+    /// Phrases to favour, with or without a leading space. One in lower case may also start with a capital.
     pub boosts: Vec<Boost>,
     /// Phrases that cannot appear, however they are capitalised or split into tokens. A longer word that starts
     /// with one can, but only in tokens that do not end where the phrase does.
@@ -45,12 +45,17 @@ struct Prepared {
 pub(super) struct Cursor {
     tail: Tail,
     boosts: BoostCursor,
-    bans: Vec<usize>,
+    bans: BanCursor,
 }
 
 impl Cursor {
     pub(super) fn progress(&self) -> Progress {
         self.boosts.progress
+    }
+
+    /// Whether `id` would carry on a boosted phrase that has begun.
+    pub(super) fn is_continued_by(&self, id: u32) -> bool {
+        self.boosts.is_continued_by(id)
     }
 }
 
@@ -117,7 +122,7 @@ impl Steering {
     pub(super) fn step_bias(&self, cursor: &Cursor) -> Vec<(u32, f32)> {
         let mut step_bias = Vec::new();
         self.0.boosts.add_step_bias(&cursor.boosts, &cursor.tail, &mut step_bias);
-        self.0.bans.add_step_bias(&cursor.bans, &cursor.tail, &mut step_bias);
+        self.0.bans.add_step_bias(&cursor.bans, &mut step_bias);
         step_bias
     }
 
@@ -126,10 +131,21 @@ impl Steering {
         self.0.boosts.bonus(&cursor.boosts, &cursor.tail, id)
     }
 
+    /// Whether two tokens are the same but for their case.
+    pub(super) fn has_same_letters(&self, id: u32, other: u32) -> bool {
+        let [own, other] = [id, other].map(|id| self.0.tokens.get(id as usize).map(|bytes| fold_case(bytes)));
+        own == other
+    }
+
+    /// What a phrase's bonus loses for sharing the list with many others.
+    pub(super) fn crowding(&self) -> f32 {
+        self.0.boosts.crowding()
+    }
+
     pub(super) fn advance(&self, cursor: &mut Cursor, id: u32) {
         let bytes = self.0.tokens.get(id as usize).map_or(&[][..], |bytes| bytes);
         self.0.boosts.advance(&mut cursor.boosts, cursor.tail, id, bytes);
-        self.0.bans.advance(&mut cursor.bans, cursor.tail, bytes);
+        self.0.bans.advance(&mut cursor.bans, bytes);
         bytes.iter().for_each(|&byte| cursor.tail.push(byte));
     }
 }

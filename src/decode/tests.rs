@@ -143,7 +143,7 @@ fn a_request_with_no_valid_token_fails_alone() {
             restrictions.banned.push(0..if generated.len() == 1 { u32::MAX } else { 1 });
         }
     }
-    for search in [GREEDY, BEAMS] {
+    for search in [GREEDY, BEAMS, Search::Forking] {
         let doomed = Request { rules: vec![Arc::new(BanAll)], ..request(1, 5, search) };
         let results = run_all(random_logits(9), 8, &[doomed, request(2, 5, search)]);
         assert!(matches!(results[..], [Err(DecodeError::NoValidToken), Ok(_)]), "{results:?}");
@@ -255,7 +255,7 @@ fn a_banned_phrase_never_appears_in_any_spelling_but_its_words_do() {
 #[test]
 fn a_boost_settles_a_doubt_over_several_tokens_and_leaves_clear_speech_alone() {
     let boosts = [Boost::new("thornton")];
-    for search in [GREEDY, BEAMS] {
+    for search in [GREEDY, BEAMS, Search::Forking] {
         for (gap, expected) in [(1.0, " Thornton"), (15.0, " torn tin")] {
             let (first, second) = ([(" torn", 0.0), (" Thorn", -gap)], [(" tin", 0.0), ("ton", -1.0)]);
             let steps = [(",", &first[..]), (" torn", &[(" tin", 0.0)]), (" Thorn", &second)];
@@ -269,7 +269,7 @@ fn a_boost_settles_a_doubt_over_several_tokens_and_leaves_clear_speech_alone() {
 }
 
 #[test]
-fn a_beam_gives_back_the_bonus_of_a_phrase_that_it_abandons() {
+fn a_beam_or_a_fork_gives_back_the_bonus_of_a_phrase_that_it_abandons() {
     let steps = [
         (",", &[(" torn", 0.0), (" Thorn", -1.0)][..]),
         (" torn", &[(" tin", -0.1), (" y", -3.0)]),
@@ -278,14 +278,87 @@ fn a_beam_gives_back_the_bonus_of_a_phrase_that_it_abandons() {
     let decode = |search| {
         text(&run(script(&steps), steered(request(id(","), 9, search), &[Boost::new("Thornton")], &[])))
     };
-    assert_eq!([decode(GREEDY), decode(BEAMS)], [" Thorny", " torn tin"]);
+    assert_eq!([GREEDY, BEAMS, Search::Forking].map(decode), [" Thorny", " torn tin", " torn tin"]);
+}
+
+#[test]
+fn forking_is_greedy_until_a_whole_phrase_is_worth_taking() {
+    let (logits, mut differences) = (random_logits(WORDS.len()), 0);
+    let boosted =
+        |first: u32, phrase: &str| steered(request(first, 12, Search::Forking), &[Boost::new(phrase)], &[]);
+    let requests: Vec<_> = (1..22).map(|first| boosted(first, "thornton")).collect();
+    for (first, batched) in (1..).zip(run_all(logits, 9, &requests)) {
+        let (greedy, found) = (run(logits, request(first, 12, GREEDY)), batched.unwrap());
+        // No tokens spell the end of this one, so every fork fails.
+        assert_eq!(run(logits, boosted(first, "Thornbury")).tokens, greedy.tokens);
+        assert_eq!(found, run(logits, boosted(first, "thornton")));
+        assert!(found.tokens == greedy.tokens || text(&found).contains("Thornton"), "{found:?}");
+        differences += usize::from(found.tokens != greedy.tokens);
+    }
+    assert!(differences > 0);
+}
+
+#[test]
+fn a_word_that_starts_a_phrase_does_not_bring_the_rest_when_that_was_not_said() {
+    let decode = |gap: f32| {
+        let steps = [(",", &[(" Thorn", 0.0)][..]), (" Thorn", &[("", 0.0), ("ton", -gap)])];
+        text(&run(
+            script(&steps),
+            steered(request(id(","), 9, Search::Forking), &[Boost::new("Thornton")], &[]),
+        ))
+    };
+    assert_eq!([4.0, 10.0].map(decode), [" Thornton", " Thorn"]);
+}
+
+#[test]
+fn a_boosted_phrase_keeps_its_own_capitals() {
+    let steps =
+        [(",", &[(" thank", 0.0), (" Thank", -0.5)][..]), (" torn", &[(" Thank", 0.0), (" thank", -0.5)])];
+    let decode = |first: &str, phrase: &str| {
+        text(&run(
+            script(&steps),
+            steered(request(id(first), 9, Search::Forking), &[Boost::new(phrase)], &[]),
+        ))
+    };
+    assert_eq!(
+        [decode(",", "Thank"), decode(",", "thank"), decode(" torn", "thank")],
+        [" Thank", " thank", " Thank"]
+    );
+}
+
+#[test]
+fn a_ban_holds_in_every_case_outside_ascii_however_the_bytes_are_split() {
+    let bytes: Vec<[u8; 1]> = (0..=255).map(|byte| [byte]).collect();
+    let is_banned = |phrase: &str, text: &str, cut: usize| {
+        // One token for each byte, and one for all the text after the cut.
+        let (start, rest) = text.as_bytes().split_at(cut);
+        let tokens: Vec<&[u8]> = bytes.iter().map(|byte| &byte[..]).chain([rest]).collect();
+        let (bans, mut cursor, mut bias) =
+            (bans::Bans::new(&[phrase.into()], &tokens), Default::default(), Vec::new());
+        start.iter().for_each(|&byte| _ = bans.advance(&mut cursor, &[byte]));
+        bans.add_step_bias(&cursor, &mut bias);
+        bans.standing().chain(bias).any(|entry| entry.0 == 256)
+    };
+    for (phrase, text, expected) in [
+        ("über", " ÜBER", true),
+        ("Спасибо", " сПАСИБО", true),
+        ("ΟΔΟΣ", " οδος", true),
+        ("straße", " STRASSE", true),
+        ("été", "«Été", true),
+        ("été", " ÉTAT", false),
+        ("été", " ARRÊTÉ", false),
+    ] {
+        for cut in 0..text.len() {
+            assert_eq!(is_banned(phrase, text, cut), expected, "{text} at {cut}");
+        }
+    }
 }
 
 #[test]
 fn a_boost_does_not_start_a_loop() {
     let steps =
         [(",", &[(" Thorn", 0.0)][..]), (" Thorn", &[("ton", 0.0)]), ("ton", &[("", 0.0), (" Thorn", -2.0)])];
-    for search in [GREEDY, BEAMS] {
+    for search in [GREEDY, BEAMS, Search::Forking] {
         let request = steered(request(id(","), 30, search), &[Boost::with_strength("Thornton", 15.0)], &[]);
         assert_eq!(text(&run(script(&steps), request)), " Thornton");
     }
@@ -299,7 +372,7 @@ fn suppression_wins_over_a_boost() {
         ..SteeringOptions::default()
     };
     let steering = Steering::new(&options, &WORDS.map(str::as_bytes)).unwrap();
-    for search in [GREEDY, BEAMS] {
+    for search in [GREEDY, BEAMS, Search::Forking] {
         let request = Request { steering: steering.clone(), ..request(id(","), 9, search) };
         assert_eq!(text(&run(script(&[(",", &[(" you", 9.0), (" tin", 0.0)])]), request)), " tin");
     }

@@ -1,85 +1,94 @@
 //! Phrases matched byte by byte against the text so far, whatever tokens it was spelt in.
+//!
+//! The trie is only a sorted list, in which a node is the run of spellings that share a start. So it takes little
+//! more memory than the phrases do.
 
-/// The root of the spellings that may start anywhere: after their own space, or in a script without spaces.
-pub(super) const ANYWHERE: usize = 0;
-/// The root of those that start only where a word can: at the beginning, or after punctuation.
-pub(super) const WORD_START: usize = 1;
+/// Where a spelling may start.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Root {
+    /// After its own space, or in a script without spaces.
+    Anywhere,
+    /// Only where a word can: at the beginning, or after punctuation.
+    WordStart,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Spelling {
+    pub(super) root: Root,
+    pub(super) bytes: Vec<u8>,
+    pub(super) phrase: usize,
+}
+
+/// The spellings whose first `depth` bytes match the end of the text.
+#[derive(Clone, Copy)]
+pub(super) struct Node {
+    start: usize,
+    end: usize,
+    pub(super) depth: usize,
+}
 
 #[derive(Default)]
-pub(super) struct Node {
-    children: Vec<(u8, usize)>,
-    /// The bias that tokens get while this node matches the end of the text.
-    pub(super) next: Vec<(u32, f32)>,
-    /// The phrase that ends here.
-    pub(super) phrase: Option<usize>,
-}
-
 pub(super) struct Trie {
-    pub(super) nodes: Vec<Node>,
+    sorted: Vec<Spelling>,
+    /// How many of them may start anywhere.
+    anywhere: usize,
 }
 
-impl Default for Trie {
-    fn default() -> Self {
-        Self { nodes: vec![Node::default(), Node::default()] }
+impl FromIterator<Spelling> for Trie {
+    fn from_iter<I: IntoIterator<Item = Spelling>>(spellings: I) -> Self {
+        let mut sorted: Vec<Spelling> = spellings.into_iter().collect();
+        sorted.sort_unstable();
+        Self { anywhere: sorted.partition_point(|it| it.root == Root::Anywhere), sorted }
     }
 }
 
 impl Trie {
-    fn child(&self, node: usize, byte: u8) -> Option<usize> {
-        self.nodes[node].children.iter().find(|child| child.0 == byte).map(|child| child.1)
+    pub(super) fn root(&self, root: Root) -> Node {
+        match root {
+            Root::Anywhere => Node { start: 0, end: self.anywhere, depth: 0 },
+            Root::WordStart => Node { start: self.anywhere, end: self.sorted.len(), depth: 0 },
+        }
     }
 
-    /// Adds a spelling, and returns the node before each of its bytes.
-    pub(super) fn insert(&mut self, root: usize, spelling: &[u8], phrase: usize) -> Vec<usize> {
-        let (mut node, mut path) = (root, Vec::with_capacity(spelling.len()));
-        for &byte in spelling {
-            path.push(node);
-            node = self.child(node, byte).unwrap_or_else(|| {
-                let new = self.nodes.len();
-                self.nodes[node].children.push((byte, new));
-                self.nodes.push(Node::default());
-                new
-            });
-        }
-        self.nodes[node].phrase = Some(phrase);
-        path
+    pub(super) fn spellings(&self, node: Node) -> &[Spelling] {
+        &self.sorted[node.start..node.end]
     }
 
-    /// Sorts each node's biases by id, and keeps the strongest for each.
-    pub(super) fn settle(&mut self) {
-        for node in &mut self.nodes {
-            node.next.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
-            node.next.dedup_by_key(|entry| entry.0);
-        }
+    /// The phrases that end at any of the nodes.
+    pub(super) fn finished(&self, nodes: &[Node]) -> impl Iterator<Item = usize> {
+        let whole =
+            |&node: &Node| self.spellings(node).iter().take_while(move |it| it.bytes.len() == node.depth);
+        nodes.iter().flat_map(whole).map(|spelling| spelling.phrase)
+    }
+
+    fn child(&self, node: Node, byte: u8) -> Option<Node> {
+        let spellings = self.spellings(node);
+        let start = node.start + spellings.partition_point(|it| it.bytes.get(node.depth) < Some(&byte));
+        let end = node.start + spellings.partition_point(|it| it.bytes.get(node.depth) <= Some(&byte));
+        (start < end).then_some(Node { start, end, depth: node.depth + 1 })
     }
 
     /// Moves the matches in `nodes` past `byte`, and starts new ones. `before` is the text's last few bytes.
-    pub(super) fn advance(&self, nodes: &mut Vec<usize>, before: &Tail, byte: u8) {
+    pub(super) fn advance(&self, nodes: &mut Vec<Node>, before: &Tail, byte: u8) {
+        nodes.push(self.root(Root::Anywhere));
+        nodes.extend(before.is_word_start().then(|| self.root(Root::WordStart)));
         nodes.retain_mut(|node| self.child(*node, byte).map(|child| *node = child).is_some());
-        nodes.extend(self.child(ANYWHERE, byte));
-        nodes.extend(self.child(WORD_START, byte).filter(|_| before.is_word_start()));
     }
+}
 
-    /// The nodes whose biases hold now, other than [`ANYWHERE`]'s, which always do.
-    pub(super) fn matching<'a>(
-        &'a self,
-        nodes: &'a [usize],
-        tail: &Tail,
-    ) -> impl Iterator<Item = &'a Node> + use<'a> {
-        nodes.iter().copied().chain(tail.is_word_start().then_some(WORD_START)).map(|node| &self.nodes[node])
-    }
+/// The biases in the order of their ids, with the strongest for each.
+pub(super) fn strongest(biases: impl Iterator<Item = (u32, f32)>) -> Vec<(u32, f32)> {
+    let mut biases: Vec<(u32, f32)> = biases.collect();
+    biases.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
+    biases.dedup_by_key(|entry| entry.0);
+    biases.shrink_to_fit();
+    biases
 }
 
 /// The two ways in which `phrase` can start, each with its root.
-pub(super) fn starts(phrase: &str) -> [(usize, String); 2] {
-    let bare_root = if phrase.starts_with(is_unspaced) { ANYWHERE } else { WORD_START };
-    [(ANYWHERE, format!(" {phrase}")), (bare_root, phrase.to_owned())]
-}
-
-/// `phrase` as given, and with its first letter in each case.
-pub(super) fn capitalisations(phrase: &str) -> Vec<String> {
-    let (first, rest) = phrase.split_at(phrase.chars().next().map_or(0, char::len_utf8));
-    vec![phrase.to_owned(), first.to_uppercase() + rest, first.to_lowercase() + rest]
+pub(super) fn starts(phrase: &str) -> [(Root, String); 2] {
+    let bare_root = if phrase.starts_with(is_unspaced) { Root::Anywhere } else { Root::WordStart };
+    [(Root::Anywhere, format!(" {phrase}")), (bare_root, phrase.to_owned())]
 }
 
 /// Thai, Lao, Tibetan, Burmese, Khmer, kana and Han characters.
@@ -101,7 +110,7 @@ impl Tail {
     }
 
     /// Whether a word could start here with no space of its own.
-    fn is_word_start(&self) -> bool {
+    pub(super) fn is_word_start(&self) -> bool {
         // An apostrophe after a letter is inside a word.
         let inside = self.0[3] == b'\'' && self.0[2].is_ascii_alphabetic();
         self.last_char()

@@ -23,7 +23,7 @@ pub use events::Events;
 use self::job::TranscriptionJob;
 use self::runner::WhisperRunner;
 use self::scheduler::Scheduler;
-use crate::transcribe::{Goal, MAX_ROWS, Settings, SteeringCache, default_batch_size};
+use crate::transcribe::{Goal, MAX_ROWS, OptionalDetector, Settings, SteeringCache, default_batch_size};
 use crate::whisper::model::Whisper;
 use crate::{Audio, Error, Options};
 
@@ -34,13 +34,18 @@ const POLL: Duration = Duration::from_millis(50);
 pub(crate) struct Engine {
     pub(crate) model: Arc<Whisper>,
     pub(crate) pool: Arc<ThreadPool>,
+    detector: Arc<OptionalDetector>,
     steering: SteeringCache,
     /// `None` only while this is being dropped.
     link: Option<(Sender<TranscriptionJob>, JoinHandle<()>)>,
 }
 
 impl Engine {
-    pub(crate) fn start(model: Arc<Whisper>, pool: Arc<ThreadPool>) -> Result<Arc<Self>, Error> {
+    pub(crate) fn start(
+        model: Arc<Whisper>,
+        detector: OptionalDetector,
+        pool: Arc<ThreadPool>,
+    ) -> Result<Arc<Self>, Error> {
         let (sender, submitted) = flume::unbounded();
         let runner = WhisperRunner::new(Arc::clone(&model));
         let (scheduler, own_pool) =
@@ -49,7 +54,13 @@ impl Engine {
             .name("rushlight-engine".into())
             .spawn(move || serve(scheduler, &submitted, &own_pool))
             .map_err(|cause| Error::System { action: "start the engine's thread", cause })?;
-        Ok(Arc::new(Self { model, pool, steering: SteeringCache::default(), link: Some((sender, thread)) }))
+        Ok(Arc::new(Self {
+            model,
+            pool,
+            detector: Arc::new(detector),
+            steering: SteeringCache::default(),
+            link: Some((sender, thread)),
+        }))
     }
 
     pub(crate) fn submit(
@@ -58,7 +69,7 @@ impl Engine {
         options: &Options,
         goal: Goal,
     ) -> Result<Events, Error> {
-        let settings = Settings::new(&self.model, options, goal, &self.steering)?;
+        let settings = Settings::new(&self.model, &self.detector, options, goal, &self.steering)?;
         let (sender, thread) = self.link.as_ref().ok_or_else(has_stopped)?;
         let (job, outlet) = TranscriptionJob::start(settings, inputs, thread.thread())?;
         sender.send(job).map_err(|_| has_stopped())?;

@@ -73,7 +73,12 @@ impl Reader {
         } else {
             (self.send_whole(&mut stream)?, Vec::new())
         };
-        Ok(Summary { duration: length.seconds(), warnings: stream.take_warnings(), skipped })
+        Ok(Summary {
+            name: stream.name(),
+            duration: length.seconds(),
+            warnings: stream.take_warnings(),
+            skipped,
+        })
     }
 
     /// The parts to transcribe.
@@ -131,11 +136,11 @@ impl Reader {
     }
 
     fn send_chunks(&self, chunks: Vec<SpeechChunk>, sent: &mut Vec<Range<Samples>>) -> Result<(), Error> {
-        chunks.into_iter().try_for_each(|SpeechChunk { start, samples, frames }| {
+        chunks.into_iter().try_for_each(|chunk| {
             let mut mel = MelWriter::new(&self.filters);
-            let mel = mel.push(&samples).and_then(|()| mel.finish()).map_err(Error::spool)?;
-            sent.push(start..start + Samples(samples.len()));
-            self.send(Input::Passage(Passage::of_speech(start.seconds(), mel, frames)))
+            let mel = mel.push(&chunk.samples).and_then(|()| mel.finish()).map_err(Error::spool)?;
+            sent.push(chunk.start..chunk.start + chunk.length);
+            self.send(Input::Passage(Passage::of_speech(mel, chunk)))
         })
     }
 }

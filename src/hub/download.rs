@@ -19,6 +19,7 @@ const RETRY_PAUSES: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(400), Duration::from_secs(1)];
 /// If the hub asks for a longer wait than this, the user is told instead.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(5);
+const OPTIONAL_TIMEOUT: Duration = Duration::from_secs(3);
 const LOCK_POLL: Duration = Duration::from_millis(50);
 
 pub(super) fn locate(repo: &str, settings: &Settings) -> Result<ModelFiles, HubError> {
@@ -28,22 +29,48 @@ pub(super) fn locate(repo: &str, settings: &Settings) -> Result<ModelFiles, HubE
     if settings.offline || cached.is_ok() && !snapshot.guessed {
         return cached;
     }
-    let explain = |fault: Fault| fault.explain(repo, CONFIG, settings);
-    let download = || {
+    let downloaded = connect(repo, CONFIG, settings, &cache, |remote| files::gather(repo, remote));
+    // Doubt about an optional file does not make a cached model unusable.
+    downloaded.or_else(|error| cached.or(Err(error)))
+}
+
+/// One file that the caller can do without, so a hub that does not answer at once is not waited for.
+pub(super) fn locate_optional(repo: &str, name: &str, mut settings: Settings) -> Result<PathBuf, HubError> {
+    settings.answer_timeout = settings.answer_timeout.min(OPTIONAL_TIMEOUT);
+    let cache = RepoCache::new(&settings.cache, repo);
+    let found = match cache.snapshot(&settings.revision).file(name) {
+        Err(_) if !settings.offline => connect(repo, name, &settings, &cache, |remote| {
+            let first_try = remote.client.metadata(&settings.revision, name);
+            first_try.map_err(|fault| fault.explain(repo, name, &settings))?;
+            remote.file(name)
+        }),
+        cached => cached,
+    };
+    found?.ok_or_else(|| HubError::unusable(repo, format!("has no {name}: check HF_ENDPOINT")))
+}
+
+/// Runs `download` on a thread of its own. `first` is the file to name if it cannot start.
+fn connect<T: Send>(
+    repo: &str,
+    first: &str,
+    settings: &Settings,
+    cache: &RepoCache,
+    download: impl FnOnce(&mut Remote) -> Result<T, HubError> + Send,
+) -> Result<T, HubError> {
+    let explain = |fault: Fault| fault.explain(repo, first, settings);
+    let work = || {
         let client = Client::new(repo, settings).map_err(explain)?;
-        let mut remote = Remote { repo, settings, cache: &cache, client, commit: None };
-        let found = files::gather(repo, &mut remote)?;
+        let mut remote = Remote { repo, settings, cache, client, commit: None };
+        let found = download(&mut remote)?;
         // Last, so that the revision never points at half of a newer commit.
         remote.commit.map_or(Ok(()), |commit| cache.set_commit(&settings.revision, &commit))?;
         Ok(found)
     };
-    let downloaded = thread::scope(|scope| {
-        let worker = thread::Builder::new().spawn_scoped(scope, download);
+    thread::scope(|scope| {
+        let worker = thread::Builder::new().spawn_scoped(scope, work);
         let worker = worker.map_err(|error| explain(Fault::Broken(error.to_string())))?;
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    });
-    // Doubt about an optional file does not make a cached model unusable.
-    downloaded.or_else(|error| cached.or(Err(error)))
+    })
 }
 
 struct Remote<'a> {

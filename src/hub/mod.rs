@@ -4,6 +4,7 @@
 mod cache;
 #[cfg(feature = "hub")]
 mod client;
+mod detector;
 #[cfg(feature = "hub")]
 mod download;
 mod error;
@@ -17,6 +18,7 @@ mod tests;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub(crate) use detector::locate_detector;
 pub use error::HubError;
 pub(crate) use files::{MAX_JSON_BYTES, ModelFiles, read_json_text};
 use name::Model;

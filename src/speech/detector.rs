@@ -18,7 +18,7 @@ const PEAK_DECAY: f32 = 0.973;
 const STEADY_RANGE: f32 = 2.5;
 const STEADY_FRAMES: usize = 64;
 const THRESHOLD: f32 = 0.45;
-const SYLLABLE_FRAMES: usize = 10;
+pub(super) const SYLLABLE_FRAMES: usize = 10;
 
 /// What the detector makes of one of the [`VadFrames`].
 #[derive(Clone, Copy, Debug, Default)]

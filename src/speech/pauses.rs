@@ -11,14 +11,29 @@ const SHORTEST_PAUSE: VadFrames = VadFrames(8);
 const QUIET_SHARE: f32 = 0.25;
 /// A cut is judged by this much on each side of it.
 const AROUND_CUT: VadFrames = VadFrames(10);
+/// A pause of about a second seldom comes inside a sentence.
+const LONG_PAUSE: VadFrames = VadFrames(62);
+/// A second more in a window is worth a pause that is a little less clear.
+const FULLNESS_WORTH: f32 = 0.05;
 
-/// The pauses in frames that start at the time `offset`.
-pub(crate) fn find(frames: &[Frame], offset: Seconds) -> Vec<Range<Seconds>> {
+/// The power below which a frame is quiet.
+fn quiet_limit(frames: &[Frame]) -> f32 {
     let mut powers: Vec<f32> = frames.iter().map(|frame| frame.power).filter(|&power| power > 0.0).collect();
     powers.sort_by(f32::total_cmp);
     let [background, loud] =
         [1, 9].map(|tenths| powers.get(powers.len() * tenths / 10).copied().unwrap_or(1.0));
-    let limit = background * (loud / background).powf(QUIET_SHARE);
+    background * (loud / background).powf(QUIET_SHARE)
+}
+
+/// How like a pause each frame is, from -1 to 1, by its power and by its score.
+pub(crate) fn quietness(frames: &[Frame]) -> Vec<f32> {
+    let limit = quiet_limit(frames);
+    frames.iter().map(|frame| 1.0 / (1.0 + (frame.power / limit).powf(1.5)) - frame.score).collect()
+}
+
+/// The pauses in frames that start at the time `offset`.
+pub(crate) fn find(frames: &[Frame], offset: Seconds) -> Vec<Range<Seconds>> {
+    let limit = quiet_limit(frames);
     let time = |frame: usize| offset + frame as f64 * VadFrames(1).seconds();
     let (mut pauses, mut first) = (Vec::new(), 0);
     for run in frames.chunk_by(|a, b| (a.power < limit) == (b.power < limit)) {
@@ -43,6 +58,20 @@ pub(crate) fn best_cut(
         pause_cost(&frames[cut - reach..cut + reach]) + distance_cost * distance
     };
     (among.start.0.max(reach)..among.end.0.min(frames.len().saturating_sub(reach)))
+        .map(|cut| (cost(cut), cut))
+        .min_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|best| VadFrames(best.1))
+}
+
+/// The place `among` the frames that is likeliest to start a sentence: near the end of a long, clear pause.
+pub(super) fn sentence_break(frames: &[Frame], among: Range<VadFrames>) -> Option<VadFrames> {
+    let reach = AROUND_CUT.0;
+    let cost = |cut: usize| {
+        let (near, before) =
+            (&frames[cut - reach..cut + reach], &frames[cut + reach - LONG_PAUSE.0..cut + reach]);
+        pause_cost(near) + pause_cost(before) - FULLNESS_WORTH * VadFrames(cut).seconds() as f32
+    };
+    (among.start.0.max(LONG_PAUSE.0)..among.end.0.min(frames.len().saturating_sub(reach)))
         .map(|cut| (cost(cut), cut))
         .min_by(|a, b| a.0.total_cmp(&b.0))
         .map(|best| VadFrames(best.1))

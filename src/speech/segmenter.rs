@@ -4,6 +4,7 @@
 
 use super::detector::{Frame, SpeechDetector};
 use super::pauses;
+use super::tones::ToneFilter;
 use crate::time::{SAMPLE_RATE, Samples, Unit, VadFrames};
 
 const FRAME: usize = VadFrames::STEP;
@@ -20,21 +21,24 @@ const TAIL: usize = frames(1000);
 /// A longer silence ends a chunk. A shorter one stays inside it.
 const GAP: usize = frames(3000);
 /// A full window is cut at the best pause after this.
-const EARLIEST_CUT: usize = frames(20_000);
-/// A second more in the window is worth a pause that is a little less clear.
-const FULLNESS_WORTH: f32 = 0.1;
+const EARLIEST_CUT: usize = frames(15_000);
+/// The model hears this much beyond a cut, so that it can tell whether the sentence goes on.
+const LOOK_AHEAD: usize = frames(1200);
 /// Quieter speech is raised to this level, since the model hears it better there.
 const LEAST_LEVEL: f32 = 0.03;
 
 pub(crate) struct SpeechChunk {
     /// Where it starts in the stream.
     pub(crate) start: Samples,
+    pub(crate) length: Samples,
+    /// Its own samples and, if it was cut off, the first of the next chunk's.
     pub(crate) samples: Vec<f32>,
     pub(crate) frames: Vec<Frame>,
 }
 
 #[derive(Default)]
 pub(crate) struct Segmenter {
+    tones: ToneFilter,
     detector: SpeechDetector,
     /// Where `samples` starts in the stream.
     start: Samples,
@@ -57,7 +61,7 @@ impl Segmenter {
 
     /// Takes more samples, and returns the chunks that they complete.
     pub(crate) fn push(&mut self, samples: &[f32], is_last: bool) -> Vec<SpeechChunk> {
-        self.samples.extend_from_slice(samples);
+        self.tones.push(samples, is_last, &mut self.samples);
         let unscored = self.samples.chunks(FRAME).skip(self.frames.len());
         self.frames.extend(
             unscored
@@ -77,14 +81,16 @@ impl Segmenter {
         let length;
         (length, self.was_cut) = self.find_end(is_last)?;
 
-        let (frames, mut samples) =
-            (self.frames[..length].to_vec(), self.samples[..self.samples.len().min(length * FRAME)].to_vec());
+        let goes_on = self.was_cut && self.frames[length..][..LOOK_AHEAD].iter().any(|frame| frame.is_speech);
+        let heard = self.samples.len().min((length + if goes_on { LOOK_AHEAD } else { 0 }) * FRAME);
+        let (frames, mut samples) = (self.frames[..length].to_vec(), self.samples[..heard].to_vec());
         let speech = || frames.iter().filter(|frame| frame.is_speech);
         let level = (speech().map(|frame| frame.power).sum::<f32>() / speech().count() as f32).sqrt();
         if level > 0.0 && level < LEAST_LEVEL {
             samples.iter_mut().for_each(|sample| *sample *= LEAST_LEVEL / level);
         }
-        let chunk = SpeechChunk { start: self.start, samples, frames };
+        let chunk =
+            SpeechChunk { start: self.start, length: Samples(heard.min(length * FRAME)), samples, frames };
         self.discard(length);
         Some(chunk)
     }
@@ -108,7 +114,7 @@ impl Segmenter {
         if self.frames.len() <= WINDOW {
             return is_last.then(|| (window.len().min(speech_end + TAIL), false));
         }
-        let (earliest, latest) = (VadFrames(EARLIEST_CUT), VadFrames(WINDOW));
-        pauses::best_cut(window, earliest..latest, latest, FULLNESS_WORTH).map(|cut| (cut.0, true))
+        let among = VadFrames(EARLIEST_CUT)..VadFrames(WINDOW - LOOK_AHEAD);
+        pauses::sentence_break(window, among).map(|cut| (cut.0, true))
     }
 }

@@ -1,4 +1,5 @@
-use super::{Frame, Segmenter, SpeechChunk, pauses};
+use super::tones::ToneFilter;
+use super::{Agreement, Frame, Segmenter, SpeechChunk, pauses};
 use crate::time::VadFrames;
 
 const SECOND: usize = 16_000;
@@ -25,7 +26,7 @@ fn silence_and_a_steady_hum_hold_no_speech() {
 
 #[cfg(feature = "audio")]
 #[test]
-fn all_speech_is_kept_at_any_level_in_nearly_full_windows() {
+fn all_speech_is_kept_at_any_level_in_windows_that_are_half_full_or_more() {
     let mut stream = crate::Audio::file("samples/hello.flac").open(&crate::Cancel::default()).unwrap();
     let speech: Vec<f32> = std::iter::from_fn(|| stream.next_chunk().unwrap()).flatten().collect();
     // With its quiet moments taken out, it has no pause to cut at.
@@ -40,7 +41,7 @@ fn all_speech_is_kept_at_any_level_in_nearly_full_windows() {
         let spans = |chunk| {
             cut(&samples, chunk)
                 .iter()
-                .map(|part| part.start.0..part.start.0 + part.samples.len())
+                .map(|part| part.start.0..part.start.0 + part.length.0)
                 .collect::<Vec<_>>()
         };
         let found = spans(SECOND);
@@ -48,11 +49,14 @@ fn all_speech_is_kept_at_any_level_in_nearly_full_windows() {
         assert_eq!(found, spans(777));
         assert!(found[0].start == 0 && found[found.len() - 1].end == samples.len(), "{found:?}");
         assert!(
-            found.windows(2).all(|pair| is_blank(pair[0].end..pair[1].start) && pair[0].len() >= 20 * SECOND),
+            found.windows(2).all(|pair| is_blank(pair[0].end..pair[1].start) && pair[0].len() >= 14 * SECOND),
             "{found:?}"
         );
-        assert!(found.iter().all(|span| span.len() <= 30 * SECOND), "{found:?}");
+        assert!(cut(&samples, SECOND).iter().all(|part| part.samples.len() <= 30 * SECOND), "{found:?}");
     }
+    let [first, second, ..] = &cut(&breathless.repeat(11), SECOND)[..] else { panic!() };
+    let beyond = &first.samples[first.length.0..];
+    assert!(beyond.len() > SECOND && second.samples.starts_with(beyond), "it hears past the cut");
     let apart = cut(&[&speech[..], &vec![0.0; 9 * SECOND], &speech].concat(), SECOND);
     assert!(apart.len() == 2 && apart[1].start.0.abs_diff(speech.len() + 9 * SECOND) < 256);
 }
@@ -71,4 +75,42 @@ fn of_equal_pauses_the_nearest_one_in_bounds_is_taken() {
     assert_eq!(near(0..5000, 560), Some(500));
     assert_eq!(near(250..450, 420), Some(300));
     assert_eq!(near(2000..3000, 2500), None);
+}
+
+#[test]
+fn a_loud_hum_is_taken_out_and_a_voice_passes_unchanged() {
+    let filtered = |samples: &[f32], chunk: usize| {
+        let (mut filter, mut output) = (ToneFilter::default(), Vec::new());
+        samples.chunks(chunk).for_each(|samples| filter.push(samples, false, &mut output));
+        filter.push(&[], true, &mut output);
+        output
+    };
+    let times = || (0..9 * SECOND).map(|index| index as f64 / SECOND as f64);
+    let wave = |cycles: f64| (std::f64::consts::TAU * cycles).sin() as f32;
+    // Its pitch glides between 380 and 620 Hz.
+    let voice: Vec<f32> = times().map(|time| 0.05 * wave(500.0 * time + 20.0 * (6.0 * time).sin())).collect();
+    assert!(filtered(&voice, 999) == voice);
+    for hertz in [50.0, 60.0, 1000.0, 3333.3] {
+        let mixed: Vec<f32> =
+            times().zip(&voice).map(|(time, voice)| voice + 0.5 * wave(hertz * time)).collect();
+        let found = filtered(&mixed, 999);
+        let power = |samples: &[f32]| samples[SECOND..].iter().map(|sample| sample * sample).sum::<f32>();
+        let left: Vec<f32> = found.iter().zip(&voice).map(|(found, voice)| found - voice).collect();
+        assert!(power(&left) < 0.01 * power(&mixed), "{hertz} Hz: {}", power(&left) / power(&mixed));
+        assert!(power(&found) > 0.8 * power(&voice) && found == filtered(&mixed, 70_001), "{hertz} Hz");
+    }
+}
+
+#[test]
+fn the_detectors_must_hear_speech_at_the_same_moment() {
+    let judge = |first: std::ops::Range<usize>, neural: std::ops::Range<usize>| {
+        let score = |is_speech: bool| if is_speech { 0.95 } else { 0.05 };
+        let frame = |is_speech| Frame { is_speech, score: score(is_speech), ..Frame::default() };
+        let frames: Vec<_> = (0..200).map(|index| frame(first.contains(&index))).collect();
+        let probabilities: Vec<_> = (0..200).map(|index| score(neural.contains(&index))).collect();
+        let both = Agreement { frames: &frames, probabilities: &probabilities };
+        (both.peak_log_odds().round(), both.stretches(2.5))
+    };
+    assert_eq!(judge(20..80, 40..120), (6.0, vec![VadFrames(40)..VadFrames(80)]));
+    assert_eq!(judge(20..80, 120..180), (0.0, vec![]));
 }

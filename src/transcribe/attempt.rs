@@ -1,10 +1,15 @@
 //! One decoding of a window, and the gathering of its evidence.
 
-use super::evidence::{self, AlignmentScores, Evidence, Method};
+use std::ops::Range;
+
+use super::coverage::{self, Gap};
+use super::evidence::{self, AlignmentScores, Evidence, Method, SpeechScores};
 use super::loops::LoopGuard;
+use super::segments;
 use super::window::Window;
 use super::words::{self, TokenTimes};
 use crate::decode::{Completion, Stop};
+use crate::time::{MelFrames, Seconds, Span};
 use crate::whisper::model::{Session, StartScores};
 use crate::{Error, Word};
 
@@ -12,8 +17,10 @@ pub(super) struct Attempt {
     pub(super) tokens: Vec<u32>,
     pub(super) token_logprobs: Vec<f32>,
     pub(super) evidence: Evidence,
+    /// The first token that it wrote for the audio beyond its window.
+    pub(super) next_token: Option<u32>,
     /// Kept, since finding them costs a pass through the decoder.
-    token_times: Option<TokenTimes>,
+    pub(super) token_times: Option<TokenTimes>,
 }
 
 impl Attempt {
@@ -39,8 +46,9 @@ impl Attempt {
             repeated_trigrams: evidence::repeated_trigrams(&text_ids),
             is_only_marks: !text.trim().is_empty() && !text.chars().any(char::is_alphanumeric),
             alignment: None,
+            speech: None,
         };
-        Self { tokens, token_logprobs, evidence, token_times: None }
+        Self { tokens, token_logprobs, evidence, next_token: None, token_times: None }
     }
 
     /// Its first `text_tokens`, as an attempt at a `window` that starts where its own does and holds just them.
@@ -51,8 +59,10 @@ impl Attempt {
         let (mut tokens, mut token_log_probs) =
             (self.tokens[..length].to_vec(), self.token_logprobs[..length].to_vec());
         if window.settings.options.timestamps {
+            let (own, last) = (self.tokens.get(length).copied(), vocabulary.timestamp(window.length()));
+            let end = own.filter(|&id| id >= vocabulary.first_timestamp()).map_or(last, |own| own.min(last));
             // Timestamps have the highest ids, and may not run backwards.
-            tokens.push(tokens.iter().copied().fold(vocabulary.timestamp(window.length()), u32::max));
+            tokens.push(tokens.iter().copied().fold(end, u32::max));
             token_log_probs.push(0.0);
         }
         let completion =
@@ -87,9 +97,42 @@ impl Attempt {
         window: &Window,
         session: &mut Session,
     ) -> Result<(), Error> {
-        let words = self.words(window, session)?;
-        self.evidence.alignment =
-            Some(AlignmentScores::of(&words, window.passage.pauses(), &window.settings.policy));
+        let (words, passage) = (self.words(window, session)?, window.passage);
+        let voice =
+            |times: &Range<Seconds>| passage.voice(passage.frames_of(times)).map_or(0.0, |it| it.seconds);
+        let (gap, policy) = (self.widest_gap(window, &words, voice), &window.settings.policy);
+        self.evidence.alignment = Some(AlignmentScores::of(&words, passage.pauses(), gap, policy));
         Ok(())
+    }
+
+    pub(super) fn add_speech_scores(&mut self, window: &Window, session: &mut Session) -> Result<(), Error> {
+        let (words, passage) = (self.words(window, session)?, window.passage);
+        let detector =
+            window.settings.detector.loaded.as_ref().ok_or_else(|| Error::broken("it has no detector"))?;
+        let around_speech: usize =
+            coverage::speech_in(window, detector).iter().map(|part| part.length().0).sum();
+        self.evidence.speech = Some(SpeechScores {
+            log_odds: passage.speech(detector, window.frames.clone()).peak_log_odds(),
+            passage_log_odds: passage.speech(detector, MelFrames(0)..passage.length).peak_log_odds(),
+            share: around_speech as f64 / window.length().0 as f64,
+            gap: self.widest_gap(window, &words, |times| {
+                passage.speech(detector, passage.frames_of(times)).seconds()
+            }),
+        });
+        Ok(())
+    }
+
+    /// What lies after its last timestamp is no gap, since the next window starts there.
+    fn widest_gap(
+        &self,
+        window: &Window,
+        words: &[Word],
+        speech: impl Fn(&Range<Seconds>) -> Seconds,
+    ) -> Option<Gap> {
+        let pieces =
+            segments::divide(&self.tokens, window.settings.model.tokens.first_timestamp(), window.length());
+        let written = pieces.spans.last().map_or(window.length(), |span| span.1.end.min(window.length()));
+        let times = window.times().start..window.passage.time(window.frames.start + written);
+        coverage::widest_gap(words, times, &window.settings.policy, speech)
     }
 }

@@ -48,6 +48,13 @@ impl Cursor {
         }
     }
 
+    /// Leaves only these `parts` of the current window, each as a window of its own.
+    pub(super) fn focus(&mut self, window: &Range<MelFrames>, parts: Vec<Range<MelFrames>>) {
+        self.split_at(window.end);
+        self.clips.retain(|clip| clip.start >= window.end);
+        self.clips.splice(..0, parts);
+    }
+
     /// Turns the attempt into segments, and moves on to the next window.
     pub(super) fn accept(
         &mut self,
@@ -145,9 +152,6 @@ impl Cursor {
             return;
         }
         segments.retain(|segment| !is_blank(segment));
-        if options.word_timestamps && window.passage.has_activity() {
-            segments::exclude_pauses(segments, window.passage.pauses());
-        }
         let times = window.times();
         segments::confine(segments, self.last_end.max(times.start)..times.end);
         self.last_end = segments.last().map_or(self.last_end, |segment| segment.end);

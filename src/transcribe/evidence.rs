@@ -7,6 +7,7 @@ use std::ops::Range;
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 
+use super::coverage::Gap;
 use super::misalignment;
 use super::policy::Policy;
 use crate::Word;
@@ -21,6 +22,7 @@ pub(super) struct Method {
     pub(super) temperature: f32,
     pub(super) is_folded: bool,
     pub(super) is_boosted: bool,
+    pub(super) is_prompted: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +42,20 @@ pub(super) struct Evidence {
     pub(super) is_only_marks: bool,
     /// It costs a pass through the decoder, so it is `None` until the verdict asks for it.
     pub(super) alignment: Option<AlignmentScores>,
+    /// The same holds for this, which runs the neural detector.
+    pub(super) speech: Option<SpeechScores>,
+}
+
+/// What the two detectors agree on.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct SpeechScores {
+    /// That there is speech at some moment.
+    pub(super) log_odds: f32,
+    /// The same, for the whole passage that the window is in.
+    pub(super) passage_log_odds: f32,
+    /// The share of the window that lies round speech.
+    pub(super) share: f64,
+    pub(super) gap: Option<Gap>,
 }
 
 /// How well the text lines up with the audio.
@@ -49,21 +65,29 @@ pub(super) struct AlignmentScores {
     /// The shares of the words whose attention is centred far from them, and of those on which it is wide.
     pub(super) missed: f64,
     pub(super) wide: f64,
+    /// The median width of the attention on a word.
+    pub(super) spread: Seconds,
     /// When the first phrase was skipped or doubled.
     pub(super) misaligned_at: Option<Seconds>,
+    /// The first detector hears a voice that no word accounts for.
+    pub(super) has_gap: bool,
 }
 
 impl AlignmentScores {
-    pub(super) fn of(words: &[Word], pauses: &[Range<Seconds>], policy: &Policy) -> Self {
+    pub(super) fn of(words: &[Word], pauses: &[Range<Seconds>], gap: Option<Gap>, policy: &Policy) -> Self {
         let share = |holds: &dyn Fn(&Word) -> bool| {
             words.iter().filter(|word| holds(word)).count() as f64 / words.len().max(1) as f64
         };
         let distance = |word: &Word| (word.attention_center - (word.start + word.end) / 2.0).abs();
+        let mut spreads: Vec<Seconds> = words.iter().map(|word| word.attention_spread).collect();
+        spreads.sort_by(f64::total_cmp);
         Self {
             words: words.len(),
+            spread: spreads.get(spreads.len() / 2).copied().unwrap_or_default(),
             missed: share(&|word| distance(word) > policy.near_attention),
             wide: share(&|word| word.attention_spread > policy.narrow_attention),
             misaligned_at: misalignment::find(words, pauses, policy),
+            has_gap: gap.is_some(),
         }
     }
 }

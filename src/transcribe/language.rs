@@ -32,6 +32,13 @@ pub(super) fn likeliest(probabilities: &[f32]) -> Option<usize> {
     (0..probabilities.len()).rev().max_by(|&a, &b| probabilities[a].total_cmp(&probabilities[b]))
 }
 
+/// Whether the two likeliest languages are so close that folding could have swapped them.
+pub(super) fn is_near_tie(probabilities: &[f32], policy: &Policy) -> bool {
+    let (least, share) = policy.near_tie;
+    let close = least.max(share * probabilities.iter().copied().fold(0.0, f32::max));
+    probabilities.iter().filter(|&&probability| probability >= close).count() > 1
+}
+
 /// How far the model's choice of language counts, from 0 to 1. Music can fall just short of being doubtful, so
 /// the weight of an unsure choice fades to nothing on the way there.
 pub(super) fn trust(scores: StartScores, policy: &Policy) -> f32 {

@@ -5,10 +5,14 @@
 //! one call's recordings. Nothing here starts a thread or waits for one.
 
 mod attempt;
+mod boundaries;
+mod coverage;
 mod cursor;
+mod detector;
 mod event;
 mod evidence;
 mod explain;
+mod findings;
 mod hallucinations;
 mod language;
 mod loops;
@@ -19,6 +23,7 @@ mod passage_decoder;
 mod policy;
 mod profile;
 mod recording;
+mod seam;
 mod segments;
 mod settings;
 mod steering;
@@ -26,9 +31,11 @@ mod steering;
 mod tests;
 mod transcription;
 mod verdict;
+mod warnings;
 mod window;
 mod words;
 
+pub(crate) use detector::OptionalDetector;
 pub use event::Event;
 pub(crate) use options::MAX_ROWS;
 pub use options::{Options, Task};

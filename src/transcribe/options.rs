@@ -202,7 +202,7 @@ impl Options {
             other => other.into(),
         })?;
         for temperature in [0.0, 1.0] {
-            self.search(temperature).validate(self.length_penalty)?;
+            self.search(temperature, false).validate(self.length_penalty)?;
         }
         SteeringOptions {
             boosts: self.boosts.clone(),
@@ -280,17 +280,18 @@ impl Options {
         }
     }
 
-    pub(super) fn search(&self, temperature: f32) -> Search {
+    pub(super) fn search(&self, temperature: f32, is_boosted: bool) -> Search {
         match self.beam_size {
             _ if temperature > 0.0 => Search::Sample { best_of: self.best_of },
             Some(size) => Search::Beam { size, patience: self.patience },
+            None if is_boosted => Search::Forking,
             None => Search::Sample { best_of: 1 },
         }
     }
 
     /// The rows of the batch that one window may take.
     pub(crate) fn rows(&self) -> usize {
-        self.beam_size.unwrap_or(1).max(self.best_of)
+        self.search(0.0, !self.boosts.is_empty()).rows().max(self.best_of)
     }
 
     /// The temperature of the attempt after `failed` others, if there is to be one.

@@ -3,7 +3,11 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use crate::speech::{Frame, VoiceActivity, pauses};
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+use half::vec::HalfFloatVecExt;
+
+use crate::speech::{Agreement, Frame, NeuralDetector, SpeechChunk, VoiceActivity, pauses};
 use crate::time::{MelFrames, Samples, Seconds, Unit, VadFrames};
 use crate::whisper::mel::Spectrogram;
 
@@ -11,23 +15,38 @@ use crate::whisper::mel::Spectrogram;
 pub(crate) struct Passage {
     /// Where it starts in the recording.
     pub(super) offset: Seconds,
+    /// If it was cut off, this goes on a little past its `length`.
     pub(super) mel: Spectrogram,
+    pub(super) length: MelFrames,
     /// The parts to transcribe.
     pub(super) clips: Vec<Range<MelFrames>>,
     /// What the speech detector made of it, if it was asked.
     activity: Option<Vec<Frame>>,
     pauses: OnceCell<Vec<Range<Seconds>>>,
+    /// Kept for the neural detector, which is run only on demand.
+    samples: Vec<f16>,
+    speech_probabilities: OnceCell<Vec<f32>>,
 }
 
 impl Passage {
-    pub(crate) fn of_speech(offset: Seconds, mel: Spectrogram, activity: Vec<Frame>) -> Self {
-        let all = MelFrames(0)..mel.frames();
-        Self { offset, activity: Some(activity), ..Self::whole(mel, [all]) }
+    pub(crate) fn of_speech(mel: Spectrogram, chunk: SpeechChunk) -> Self {
+        let length = chunk.length.to();
+        let samples = Vec::from_f32_slice(&chunk.samples[..chunk.length.0]);
+        let whole = Self::whole(mel, [MelFrames(0)..length]);
+        Self { offset: chunk.start.seconds(), length, activity: Some(chunk.frames), samples, ..whole }
     }
 
     pub(crate) fn whole(mel: Spectrogram, clips: impl IntoIterator<Item = Range<MelFrames>>) -> Self {
-        let clips = clips.into_iter().map(|clip| clip.start..clip.end.min(mel.frames())).collect();
-        Self { offset: 0.0, mel, clips, activity: None, pauses: OnceCell::new() }
+        let length = mel.frames();
+        let clips = clips.into_iter().map(|clip| clip.start..clip.end.min(length)).collect();
+        let (pauses, samples, speech_probabilities) = Default::default();
+        Self { offset: 0.0, mel, length, clips, activity: None, pauses, samples, speech_probabilities }
+    }
+
+    /// What the model is given for a window with these frames. The last one runs on into the next passage.
+    pub(super) fn heard(&self, frames: Range<MelFrames>) -> Range<MelFrames> {
+        let is_last = self.has_activity() && frames.end == self.length;
+        frames.start..if is_last { self.mel.frames() } else { frames.end }
     }
 
     pub(super) fn has_activity(&self) -> bool {
@@ -40,7 +59,7 @@ impl Passage {
     }
 
     pub(super) fn end(&self) -> Seconds {
-        self.time(self.mel.frames())
+        self.time(self.length)
     }
 
     /// What the detector found in these frames.
@@ -48,6 +67,19 @@ impl Passage {
         let activity = self.activity.as_ref()?;
         let at = |frame: MelFrames| activity.len().min(frame.to::<VadFrames>().0);
         Some(VoiceActivity::of(&activity[at(frames.start.min(frames.end))..at(frames.end)]))
+    }
+
+    /// What both detectors find in these frames. The first call runs the neural one over the whole passage.
+    pub(super) fn speech(&self, detector: &NeuralDetector, frames: Range<MelFrames>) -> Agreement<'_> {
+        let probabilities =
+            self.speech_probabilities.get_or_init(|| detector.score(&self.samples.to_f32_vec()));
+        let all = Agreement { frames: self.activity.as_deref().unwrap_or_default(), probabilities };
+        all.within(frames.start.to()..frames.end.to_covering())
+    }
+
+    /// The frames between two of the recording's times.
+    pub(super) fn frames_of(&self, times: &Range<Seconds>) -> Range<MelFrames> {
+        MelFrames::within(times.start - self.offset)..MelFrames::within(times.end - self.offset)
     }
 
     /// The last frame that has this much detected `speech` between it and `end`.
@@ -60,6 +92,13 @@ impl Passage {
     /// Its pauses, in the recording's time. With no speech detector there are none.
     pub(super) fn pauses(&self) -> &[Range<Seconds>] {
         self.pauses.get_or_init(|| pauses::find(self.activity.as_deref().unwrap_or_default(), self.offset))
+    }
+
+    /// How like a pause it is at each of these times, from -1 to 1. With no speech detector, it is 0.
+    pub(super) fn quietness(&self, times: impl Iterator<Item = Seconds>) -> Vec<f32> {
+        let frames = pauses::quietness(self.activity.as_deref().unwrap_or_default());
+        let at = |time: Seconds| frames.get(VadFrames::within(time - self.offset).0).or(frames.last());
+        times.map(|time| at(time).copied().unwrap_or_default()).collect()
     }
 
     /// A clear pause `among` these frames. Each second away from `time` adds `cost` to a pause's own.

@@ -4,19 +4,22 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::attempt::Attempt;
+use super::coverage;
 use super::cursor::Cursor;
 use super::evidence::{Evidence, Method};
-use super::misalignment;
 use super::passage::Passage;
 use super::recording::Output;
+use super::seam;
 use super::settings::Settings;
-use super::verdict::{self, Attempts, Change, Fault, Verdict};
+use super::verdict::{self, Attempts, Change, Fault, Reason, Verdict};
+use super::warnings::{self, Concern};
 use super::window::Window;
+use super::{findings, misalignment};
 use crate::Error;
 use crate::decode::{Completion, Request};
 use crate::ops::LogProbs;
 use crate::time::{MelFrames, Seconds, Span};
-use crate::whisper::model::{Positions, Session};
+use crate::whisper::model::{Positions, Session, StartScores};
 use crate::whisper::rules::FinishSegments;
 
 pub(super) struct PassageDecoder {
@@ -31,6 +34,10 @@ pub(super) struct PassageDecoder {
     tried: Vec<(Attempt, Change, Fault)>,
     /// The frames that its slot holds, and whether their padding is folded.
     encoded: Option<(Range<MelFrames>, bool)>,
+    /// Folding could have decided its language, so its first window is encoded in full.
+    pub(super) starts_unfolded: bool,
+    /// What the model makes of those frames with no prompt, which would sway it.
+    unprompted_scores: Option<StartScores>,
 }
 
 impl PassageDecoder {
@@ -44,6 +51,8 @@ impl PassageDecoder {
             cursor,
             tried: Vec::new(),
             encoded: None,
+            starts_unfolded: false,
+            unprompted_scores: None,
         }
     }
 
@@ -68,15 +77,48 @@ impl PassageDecoder {
         slot: usize,
         frames: Range<MelFrames>,
     ) -> Result<(), Error> {
-        let folds =
-            settings.options.fold_padding && self.count(&[Change::Unfold, Change::UnboostAndUnfold]) == 0;
+        let frames = self.passage.heard(frames);
+        let folds = settings.options.fold_padding
+            && !(self.starts_unfolded && frames.start == MelFrames(0))
+            && self.count(&[Change::Unfold, Change::UnboostAndUnfold]) == 0;
         let positions = if folds { Positions::folded(frames.length()) } else { Positions::all() };
         let wanted = Some((frames.clone(), positions.is_folded()));
         if self.encoded != wanted {
             session.encode(slot, &self.passage.mel.read(frames).map_err(Error::spool)?, &positions)?;
-            self.encoded = wanted;
+            (self.encoded, self.unprompted_scores) = (wanted, None);
+        }
+        if self.unprompted_scores.is_none() && self.method(settings).is_prompted {
+            session.language_logits(slot)?;
+            self.unprompted_scores = Some(session.start_scores(slot));
         }
         Ok(())
+    }
+
+    /// Drops the windows that are not worth a costly model's time, up to the first that is.
+    pub(super) fn screen(&mut self, settings: &Settings, outputs: &mut impl Extend<Output>) {
+        let Some(detector) = settings.detector.loaded.as_ref().filter(|_| settings.policy.screens_first)
+        else {
+            return;
+        };
+        while let Some(frames) = self.cursor.window()
+            && let log_odds = self.passage.speech(detector, frames.clone()).peak_log_odds()
+            && let Err(reason) = verdict::screen(log_odds, &settings.policy)
+        {
+            let times = self.passage.time(frames.start)..self.passage.time(frames.end);
+            outputs.extend(settings.options.explain.then(|| {
+                let (Range { start, end }, verdict) = (&times, Verdict::Drop(reason));
+                Output::Explanation(format!(
+                    "{start:.2} to {end:.2} s, not encoded: {verdict} [log-odds {log_odds:.1}]"
+                ))
+            }));
+            outputs.extend([Output::dropped(times, reason)]);
+            self.cursor.seek = frames.end;
+        }
+    }
+
+    /// The text that the next attempt is prompted with.
+    fn context(&self, settings: &Settings) -> Vec<u32> {
+        if self.count(&[Change::Unprompt]) > 0 { Vec::new() } else { settings.context(&self.cursor.history) }
     }
 
     fn method(&self, settings: &Settings) -> Method {
@@ -88,13 +130,16 @@ impl PassageDecoder {
             is_folded: self.encoded.as_ref().is_some_and(|&(_, is_folded)| is_folded),
             is_boosted: settings.boosted.is_some()
                 && self.count(&[Change::Unboost, Change::UnboostAndUnfold]) == 0,
+            // With no speech detector, nothing could show that the prompt has done harm.
+            is_prompted: self.passage.has_activity() && !self.context(settings).is_empty(),
         }
     }
 
     /// The next attempt at the current window, which has these `frames`.
     pub(super) fn request(&self, settings: &Settings, frames: &Range<MelFrames>) -> Request {
         let Settings { model, options, policy, .. } = settings;
-        let (prompt, method) = (settings.prompt(self.language, &self.cursor.history), self.method(settings));
+        let (prompt, method) =
+            (settings.prompt(self.language, self.context(settings)), self.method(settings));
         let mut params = options.sampling(method.temperature);
         // By the window's place in its recording, so that the batch has no say in the draws.
         params.seed = [self.number, self.cursor.seek.0, self.count(&[Change::Reheat])]
@@ -113,7 +158,7 @@ impl PassageDecoder {
         Request {
             prompt,
             params,
-            search: options.search(method.temperature),
+            search: options.search(method.temperature, method.is_boosted),
             length_penalty: options.length_penalty,
             steering: settings
                 .boosted
@@ -135,8 +180,12 @@ impl PassageDecoder {
     ) -> Result<bool, Error> {
         let Some(frames) = self.cursor.window() else { return Ok(true) };
         let mut window = Window { settings, passage: &self.passage, frames, slot, language: self.language };
-        let mut attempt =
-            Attempt::new(&window, self.method(settings), session.start_scores(slot), completion);
+        let scores = self.unprompted_scores.unwrap_or(session.start_scores(slot));
+        let mut attempt = Attempt::new(&window, self.method(settings), scores, completion);
+        let heard = Window { frames: self.passage.heard(window.frames.clone()), ..window };
+        if heard.frames != window.frames {
+            attempt = seam::trim(&window, &heard, session, attempt)?;
+        }
         let history: Vec<(Evidence, Change, Fault)> =
             self.tried.iter().map(|(earlier, change, fault)| (earlier.evidence, *change, *fault)).collect();
         let verdict = judge(&window, session, &mut attempt, &history)?;
@@ -150,7 +199,21 @@ impl PassageDecoder {
             Verdict::Drop(reason) => {
                 self.cursor.seek = window.frames.end;
                 outputs.extend([Output::dropped(window.times(), reason)]);
+                let is_lost = reason == Reason::NotUnderstood;
+                outputs.extend(is_lost.then(|| Output::Warning((Concern::LostSpeech, window.times()))));
                 return Ok(true);
+            }
+            Verdict::Focus => {
+                let parts = settings.detector.loaded.iter().flat_map(|it| coverage::speech_in(&window, it));
+                let parts: Vec<_> = parts.collect();
+                let ends = [window.frames.start].into_iter().chain(parts.iter().map(|part| part.end));
+                let starts = parts.iter().map(|part| part.start).chain([window.frames.end]);
+                let skipped = ends.zip(starts).filter(|(end, start)| end < start);
+                let time = |frame| self.passage.time(frame);
+                outputs
+                    .extend(skipped.map(|(from, to)| Output::dropped(time(from)..time(to), Reason::Noise)));
+                self.cursor.focus(&window.frames, parts);
+                return Ok(false);
             }
             Verdict::AcceptEarlier(index) => attempt = tried.swap_remove(index).0,
             Verdict::Split { near, keeps_start } => {
@@ -170,7 +233,10 @@ impl PassageDecoder {
             }
             _ => {}
         }
+        let next_token = attempt.next_token;
+        outputs.extend(warnings::of_accepted(&window, &attempt).map(Output::Warning));
         outputs.extend(self.cursor.accept(&window, session, attempt)?);
+        outputs.extend(next_token.filter(|_| self.cursor.window().is_none()).map(Output::NextToken));
         Ok(true)
     }
 }
@@ -185,6 +251,7 @@ fn judge(
     loop {
         match verdict::decide(&attempt.evidence, tried, &window.settings.policy) {
             Verdict::NeedAlignment => attempt.add_alignment_scores(window, session)?,
+            Verdict::NeedDetector => attempt.add_speech_scores(window, session)?,
             verdict => return Ok(verdict),
         }
     }
@@ -195,8 +262,10 @@ fn explanation(window: &Window, title: &str, attempt: &Attempt, verdict: Verdict
     window.settings.options.explain.then(|| {
         let (language, text) = (tokens.language_code(window.language), tokens.decode(&attempt.tokens));
         let (evidence, text) = (&attempt.evidence, text.trim());
+        let odds = findings::spoken_log_odds(evidence, &window.settings.policy);
+        let odds = odds.map(|odds| format!("; in all {odds:+.1}")).unwrap_or_default();
         Output::Explanation(format!(
-            "{start:.2} to {end:.2} s, {title}: {verdict} [{language}, {evidence}] {text:?}"
+            "{start:.2} to {end:.2} s, {title}: {verdict} [{language}, {evidence}{odds}] {text:?}"
         ))
     })
 }

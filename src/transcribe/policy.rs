@@ -3,6 +3,9 @@
 use super::{Options, Task};
 use crate::time::{MelFrames, Seconds};
 
+/// From this width on, which is medium's, the neural detector adds only a few percent to a window's cost.
+const LARGE_WIDTH: usize = 1024;
+
 /// A loop is the same text at least `rounds` times in a row, over at least `tokens` tokens.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct LoopLimit {
@@ -47,6 +50,40 @@ pub(super) struct Policy {
     /// Even slow speech gives more text tokens than this in a second.
     pub(super) slowest_speech: f64,
 
+    // With the neural detector, those only say whether it is worth asking. Then the evidence is added up as
+    // log-odds, since no one part of it tells a word from a sneeze, and not every model has a no-speech probability.
+    pub(super) has_neural_detector: bool,
+    /// The model is so costly that the detectors are asked before it.
+    pub(super) screens_first: bool,
+    /// Text is beyond doubt only with this many tokens, and this many for each second of voice.
+    pub(super) ample_text: (usize, f64),
+    /// The detectors' log-odds above which a window may hold speech, and above which it surely does.
+    pub(super) some_speech: f32,
+    pub(super) sure_speech: f32,
+    /// What a unit of the text's mean log-probability adds to them, and of the log of its attention's spread.
+    pub(super) logprob_weight: f32,
+    pub(super) spread_weight: f32,
+    /// The most that a loop's mean log-probability counts as.
+    pub(super) loop_logprob: f32,
+    /// Attention that is narrower than this says no more.
+    pub(super) least_spread: Seconds,
+    /// The language's share for a model that knows only one: that of a usual short word.
+    pub(super) usual_language_share: f32,
+    /// A lower share says no more, since a short word is often in no clear language.
+    pub(super) least_language_share: f32,
+    /// The sum that text needs to be kept. If it falls short by less than the second, the user is warned.
+    pub(super) spoken_text: f32,
+    pub(super) close_call: f32,
+
+    // Speech with no text.
+    /// More of it than this between two words is looked into, and more than the second is warned of.
+    pub(super) missed_speech: Seconds,
+    pub(super) lost_speech: Seconds,
+    /// A window is cut down to its speech if that, with this margin and with gaps up to this, is at most this share.
+    pub(super) focus_margin: Seconds,
+    pub(super) focus_gap: Seconds,
+    pub(super) focus_share: f64,
+
     // Attention. For a spoken word it is narrow and centred on the word. For one that is made up, or repeated in
     // a loop, it is wide and somewhere else.
     /// Fewer words are too few to judge by.
@@ -80,6 +117,8 @@ pub(super) struct Policy {
     pub(super) left_after_close: Seconds,
     /// The least that a window advances by.
     pub(super) least_advance: MelFrames,
+    /// How far outside the pause at a cut a timestamp may lie, and still be taken to mean that pause.
+    pub(super) timestamp_slack: Seconds,
     /// Text from a hotter attempt is too doubtful to prompt the next window with.
     pub(super) hottest_prompt: f32,
 
@@ -90,6 +129,10 @@ pub(super) struct Policy {
     /// The weight of a vote that is unsure of the language, and of one that may be music, however long it goes on.
     pub(super) unsure_vote: f32,
     pub(super) doubtful_vote: f32,
+    /// A second language with this probability, and this share of the first's, is nearly tied with it.
+    pub(super) near_tie: (f32, f32),
+    /// So much voice, in a language that the model is sure of, is worth a warning if it is written in another.
+    pub(super) other_language_seconds: Seconds,
     /// A passage waits for at most this many later ones to vote on its language.
     pub(super) language_look_ahead: usize,
 
@@ -127,6 +170,26 @@ impl Policy {
             clear_voice: 0.75,
             slowest_speech: 1.0,
 
+            has_neural_detector: false,
+            screens_first: false,
+            ample_text: (8, 2.0),
+            some_speech: 2.5,
+            sure_speech: 8.0,
+            logprob_weight: 1.5,
+            spread_weight: -2.0,
+            loop_logprob: -1.5,
+            least_spread: 0.05,
+            usual_language_share: 0.8,
+            least_language_share: 0.33,
+            close_call: 1.0,
+            spoken_text: 7.5,
+
+            missed_speech: 0.7,
+            lost_speech: 2.0,
+            focus_margin: 0.5,
+            focus_gap: 1.0,
+            focus_share: 0.7,
+
             fewest_words: 5,
             near_attention: 1.0,
             narrow_attention: 0.6,
@@ -143,11 +206,14 @@ impl Policy {
             left_after_break: 0.2,
             left_after_close: 1.5,
             least_advance: MelFrames(if options.correct_times { 50 } else { 1 }),
+            timestamp_slack: 0.3,
             hottest_prompt: 0.5,
 
             language_seconds: 5.0,
             unsure_vote: 0.25,
             doubtful_vote: 1e-4,
+            near_tie: (0.15, 0.67),
+            other_language_seconds: 2.0,
             language_look_ahead: 16,
 
             hallucination_silence: options.hallucination_silence_threshold,
@@ -155,5 +221,12 @@ impl Policy {
             usual_word: (0.133, 2.0),
             window_edge: 2.0,
         }
+    }
+
+    /// The same, for a model of this `width` that has the neural detector beside it.
+    pub(super) fn with_neural_detector(self, width: usize) -> Self {
+        // With no threshold, the user wants nothing to be taken for silence.
+        let has_neural_detector = self.most_no_speech.is_some();
+        Self { has_neural_detector, screens_first: has_neural_detector && width >= LARGE_WIDTH, ..self }
     }
 }

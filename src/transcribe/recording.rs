@@ -3,19 +3,22 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::Event;
 use super::language::Votes;
 use super::passage::Passage;
 use super::passage_decoder::PassageDecoder;
 use super::segments::{rounded, rounded_down};
 use super::settings::{Goal, Settings};
 use super::verdict::Reason;
+use super::warnings::{self, Warning};
+use super::{Event, seam};
 use crate::time::Seconds;
 use crate::{DroppedSpan, Error, Segment, Transcript};
 
 /// What is known of a recording once it has been read to its end.
 #[derive(Default)]
 pub(crate) struct Summary {
+    /// What messages call it.
+    pub(crate) name: String,
     pub(crate) duration: Seconds,
     pub(crate) warnings: Vec<String>,
     /// What the speech detector left out.
@@ -25,7 +28,10 @@ pub(crate) struct Summary {
 pub(super) enum Output {
     Segment(Segment),
     Dropped(DroppedSpan),
+    Warning(Warning),
     Explanation(String),
+    /// How the next passage starts, as heard from this one.
+    NextToken(u32),
 }
 
 impl Output {
@@ -71,6 +77,8 @@ pub(super) struct Recording {
     summary: Option<Summary>,
     segments: Vec<Segment>,
     dropped: Vec<DroppedSpan>,
+    warnings: Vec<Warning>,
+    next_token: Option<u32>,
     /// There is no speech between the last passage and this time.
     pub(super) quiet_until: Seconds,
     reported: Seconds,
@@ -127,10 +135,11 @@ impl Recording {
             self.history = std::mem::take(&mut decoder.cursor.history);
         }
         let part = self.part(decoder.number);
-        let has_text = part.outputs.iter().any(|output| matches!(output, Output::Segment(_)));
+        let has_speech =
+            part.outputs.iter().any(|output| matches!(output, Output::Segment(_) | Output::Warning(_)));
         part.is_done = true;
         part.guess =
-            part.guess.take().filter(|_| has_text).map(|guess| Guess { decoder: Some(decoder), ..guess });
+            part.guess.take().filter(|_| has_speech).map(|guess| Guess { decoder: Some(decoder), ..guess });
     }
 
     /// Releases the finished passages whose language was guessed right, and returns the others to be decoded again.
@@ -175,7 +184,7 @@ impl Recording {
     }
 
     /// `input` is the recording's index.
-    pub(super) fn next_event(&mut self, input: usize) -> Option<Event> {
+    pub(super) fn next_event(&mut self, settings: &Settings, input: usize) -> Option<Event> {
         while let Some(part) = self.parts.front_mut() {
             if part.guess.is_some() {
                 return None;
@@ -183,11 +192,16 @@ impl Recording {
             let reached = part.reached;
             match part.outputs.pop_front() {
                 Some(Output::Segment(mut segment)) => {
+                    if let Some(heard) = self.next_token.take() {
+                        seam::carry_case(&settings.model.tokens, heard, &mut segment);
+                    }
                     segment.id = self.segments.len();
                     self.segments.push(segment.clone());
                     return Some(Event::Segment { input, segment });
                 }
                 Some(Output::Explanation(text)) => return Some(Event::Explanation { input, text }),
+                Some(Output::Warning(warning)) => self.warnings.push(warning),
+                Some(Output::NextToken(id)) => self.next_token = Some(id),
                 Some(Output::Dropped(span)) => self.dropped.push(span),
                 None if reached > self.reported => return self.progress(input, reached),
                 None => {
@@ -212,8 +226,11 @@ impl Recording {
         if settings.goal == Goal::Text && settings.options.detect_speech && self.segments.is_empty() {
             self.votes = Votes::default();
         }
-        let (Summary { duration, warnings, skipped }, tokens) =
+        let (Summary { name, duration, mut warnings, skipped }, tokens) =
             (self.summary.unwrap_or_default(), &settings.model.tokens);
+        warnings.extend(warnings::lines(&name, self.warnings, tokens));
+        let is_detector_missed = settings.goal == Goal::Text && settings.options.detect_speech;
+        warnings.extend(is_detector_missed.then(|| settings.detector.take_warning()).flatten());
         self.dropped.extend(skipped.into_iter().map(|times| dropped_span(times, Reason::NoVoice)));
         self.dropped.sort_by(|a, b| a.start.total_cmp(&b.start));
         let language = if settings.detection.is_some() {

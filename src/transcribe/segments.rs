@@ -5,10 +5,6 @@ use std::ops::Range;
 use crate::Segment;
 use crate::time::{EncoderFrames, MelFrames, Seconds, Unit};
 
-/// How far a boundary between words may be from its pause, and the least that is left of the word after it.
-const REACH: Seconds = 0.1;
-const SHORTEST_WORD: Seconds = 0.03;
-
 pub(super) struct Pieces {
     /// Each segment's tokens, and its frames from the window's start.
     pub(super) spans: Vec<(Range<usize>, Range<MelFrames>)>,
@@ -70,32 +66,5 @@ pub(super) fn confine(segments: &mut [Segment], bounds: Range<Seconds>) {
             advance(&mut word.end);
         }
         advance(&mut segment.end);
-    }
-}
-
-/// Moves each boundary between words to the two ends of the longest pause that it stands for. The
-/// alignment gives every moment to some token, so a word that follows a pause seems to start early.
-pub(super) fn exclude_pauses(segments: &mut [Segment], pauses: &[Range<Seconds>]) {
-    let mut words: Vec<_> =
-        segments.iter_mut().flat_map(|segment| segment.words.iter_mut().flatten()).collect();
-    for index in 0..words.len() {
-        let (before, after) = words.split_at_mut(index);
-        let (previous, word) = (before.last_mut(), &mut after[0]);
-        let (earliest, boundary) = previous
-            .as_ref()
-            .map_or((f64::MIN, word.start), |previous| (previous.start, previous.end.min(word.start)));
-        let near = pauses.iter().filter(|pause| {
-            pause.start > earliest && (boundary - REACH..word.end - SHORTEST_WORD).contains(&pause.end)
-        });
-        if let Some(pause) = near.max_by(|a, b| (a.end - a.start).total_cmp(&(b.end - b.start))) {
-            word.start = pause.end;
-            previous.into_iter().for_each(|previous| previous.end = pause.start);
-        }
-    }
-    for segment in segments {
-        if let Some((first, last)) = segment.words.as_ref().and_then(|words| words.first().zip(words.last()))
-        {
-            (segment.start, segment.end) = (first.start, last.end);
-        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::loops::LoopGuard;
 use super::policy::Policy;
 use super::steering::{self, SteeringCache};
-use super::{Options, Task};
+use super::{OptionalDetector, Options, Task};
 use crate::Error;
 use crate::decode::{Rule, Steering};
 use crate::hub::Lack;
@@ -35,6 +35,7 @@ pub(crate) enum Goal {
 
 pub(crate) struct Settings {
     pub(crate) model: Arc<Whisper>,
+    pub(super) detector: Arc<OptionalDetector>,
     pub(crate) options: Options,
     pub(crate) batch_size: usize,
     pub(super) goal: Goal,
@@ -54,6 +55,7 @@ pub(crate) struct Settings {
 impl Settings {
     pub(crate) fn new(
         model: &Arc<Whisper>,
+        detector: &Arc<OptionalDetector>,
         options: &Options,
         goal: Goal,
         cache: &SteeringCache,
@@ -63,7 +65,10 @@ impl Settings {
         let language =
             options.language.as_ref().map(|name| tokens.find_language("language", name)).transpose()?;
         let language = within_training(model, options, language)?;
-        let policy = Policy::new(options, language.flatten().is_some());
+        let mut policy = Policy::new(options, language.flatten().is_some());
+        if options.detect_speech && detector.loaded.is_some() {
+            policy = policy.with_neural_detector(model.config.sizes.d_model);
+        }
 
         let mut rules: Vec<Arc<dyn Rule>> = Vec::new();
         if options.timestamps {
@@ -75,6 +80,7 @@ impl Settings {
         let (steering, boosted) = cache.for_options(model, options)?;
         let mut settings = Self {
             model: Arc::clone(model),
+            detector: Arc::clone(detector),
             options: options.clone(),
             batch_size: options.batch_size.unwrap_or(default_batch_size(model, options.rows())),
             goal,
@@ -129,13 +135,17 @@ impl Settings {
         language.map_or(vec![tokens.start], |index| vec![tokens.start, tokens.languages[index].1, task])
     }
 
-    /// The tokens that a window starts from. `history` is the text before it.
-    pub(super) fn prompt(&self, language: Option<usize>, history: &[u32]) -> Vec<u32> {
+    /// The text that a window is prompted with. `history` is the text before it.
+    pub(super) fn context(&self, history: &[u32]) -> Vec<u32> {
         let carried = if self.options.carry_initial_prompt { &self.initial_prompt[..] } else { &[] };
         let recent = &history[history.len().saturating_sub(self.prompt_room() - carried.len())..];
-        let mut prompt = Vec::new();
-        if carried.len() + recent.len() > 0 {
-            prompt = [&[self.model.tokens.previous], carried, recent].concat();
+        [carried, recent].concat()
+    }
+
+    /// The tokens that a window starts from.
+    pub(super) fn prompt(&self, language: Option<usize>, mut prompt: Vec<u32>) -> Vec<u32> {
+        if !prompt.is_empty() {
+            prompt.insert(0, self.model.tokens.previous);
         }
         prompt.extend(self.start_sequence(language));
         prompt.extend((!self.options.timestamps).then_some(self.model.tokens.no_timestamps));

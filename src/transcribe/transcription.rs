@@ -81,7 +81,7 @@ impl Transcription {
 
     pub(crate) fn next_event(&mut self) -> Option<Event> {
         let input = self.finished;
-        if let Some(event) = self.recordings.front_mut()?.next_event(input) {
+        if let Some(event) = self.recordings.front_mut()?.next_event(&self.settings, input) {
             return Some(event);
         }
         let recording = self.recordings.pop_front_if(|recording| recording.is_over())?;
@@ -122,6 +122,8 @@ impl Transcription {
         } else {
             return Ok(None);
         };
+        let outputs = &mut self.recordings[input - self.finished].part(decoder.number).outputs;
+        self.profile.time(Stage::Segments, || decoder.screen(&self.settings, outputs));
         if std::mem::take(&mut decoder.needs_language) {
             self.choose_language(input, &mut decoder, (session, slot), sampler)?;
         }
@@ -227,9 +229,15 @@ impl Transcription {
         else {
             return Ok(());
         };
-        self.profile.time(Stage::Encoder, || decoder.encode(settings, session, slot, frames.clone()))?;
-        let probabilities =
-            self.profile.time(Stage::Language, || language::detect(settings, session, sampler, slot))?;
+        let mut detect = |decoder: &mut PassageDecoder| {
+            self.profile.time(Stage::Encoder, || decoder.encode(settings, session, slot, frames.clone()))?;
+            self.profile.time(Stage::Language, || language::detect(settings, session, sampler, slot))
+        };
+        let mut probabilities = detect(decoder)?;
+        if settings.options.fold_padding && language::is_near_tie(&probabilities, &settings.policy) {
+            decoder.starts_unfolded = true;
+            probabilities = detect(decoder)?;
+        }
         recording.votes.add(
             &probabilities,
             session.start_scores(slot),

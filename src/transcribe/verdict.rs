@@ -1,6 +1,7 @@
 //! Decides what becomes of an attempt at a window. It is the only place that does.
 
 use super::evidence::Evidence;
+use super::findings::{Attention, Findings};
 use super::policy::Policy;
 use crate::decode::Stop;
 use crate::time::Seconds;
@@ -18,8 +19,12 @@ pub(super) enum Verdict {
         near: Option<Seconds>,
         keeps_start: bool,
     },
+    /// Decode only the parts of the window that hold speech, each alone.
+    Focus,
     /// Align the text with the audio, and ask again.
     NeedAlignment,
+    /// Run the neural detector, and ask again.
+    NeedDetector,
 }
 
 /// Why audio is taken to hold no speech.
@@ -27,6 +32,9 @@ pub(super) enum Verdict {
 pub(super) enum Reason {
     NoVoice,
     NoSpeech,
+    Noise,
+    /// There may well be speech, but no way of decoding it gave words to trust.
+    NotUnderstood,
     StrayAttention,
     FaintVoice,
     SparseText,
@@ -40,6 +48,7 @@ pub(super) enum Change {
     Unboost,
     Unfold,
     UnboostAndUnfold,
+    Unprompt,
     Reheat,
 }
 
@@ -48,6 +57,8 @@ pub(super) enum Fault {
     /// The text fails one of openai-whisper's two checks.
     Unlikely,
     Repetitive,
+    /// There is speech that it has no words for.
+    Incomplete,
     /// Boosted words look likely to the checks, so they cannot tell.
     Suspect,
     /// It would be dropped, although the detector is sure of some speech.
@@ -57,145 +68,134 @@ pub(super) enum Fault {
 /// The earlier attempts at a window, and why each was not the last.
 pub(super) type Attempts = [(Evidence, Change, Fault)];
 
+/// Whether a window is worth encoding, given the detectors' log-odds of speech in it.
+pub(super) fn screen(log_odds: f32, policy: &Policy) -> Result<(), Reason> {
+    if log_odds > policy.some_speech { Ok(()) } else { Err(Reason::Noise) }
+}
+
 pub(super) fn decide(evidence: &Evidence, tried: &Attempts, policy: &Policy) -> Verdict {
     let (found, method) = (Findings::of(evidence, policy), evidence.method);
-    let (may_retry, has_ended) = (policy.reheats.is_some(), evidence.stop == Stop::Ended);
-    let disputed = match tried.last() {
-        Some(&(_, _, Fault::Disputed(reason))) => Some(reason),
-        _ => None,
-    };
-    let can_split = policy.splits
-        && evidence.voice.is_some()
-        && evidence.length > policy.shortest_part + policy.shortest_part;
-    let echoes = evidence.repeated_trigrams as f64 > policy.repeated_trigrams * evidence.text_tokens as f64;
-    let may_be_misaligned = can_split && policy.checks_order && has_ended && echoes;
+    let (speech, can) = (&found.speech, Remedies::of(evidence, tried, policy));
 
-    let hangs_on_attention =
-        (policy.checks_repeats && found.is_repetitive) || (evidence.voice.is_some() && found.doubts_speech);
-    if evidence.alignment.is_none()
-        && ((has_ended && hangs_on_attention) || disputed.is_some() || may_be_misaligned)
-    {
+    // The costly evidence, if the answer may hang on it.
+    let disputed = tried.last().and_then(|last| last.2.disputed()).filter(|_| !policy.has_neural_detector);
+    if evidence.alignment.is_none() && (found.hangs_on_alignment || disputed.is_some() || can.mend_order) {
         return Verdict::NeedAlignment;
     }
-    let is_suspect = found.attention != Attention::OnWords && (found.doubts_speech || found.is_repetitive);
-    if may_retry && method.is_boosted && is_suspect {
+    if evidence.speech.is_none() && policy.has_neural_detector && (speech.is_doubted || found.may_have_gap) {
+        return Verdict::NeedDetector;
+    }
+
+    if can.unboost && found.attention != Attention::OnWords && (speech.is_suspect || found.is_repetitive) {
         // A loop is retried unfolded in any case, and one attempt serves for both.
         let change = if found.is_repetitive { Change::UnboostAndUnfold } else { Change::Unboost };
         return Verdict::Retry(change, Fault::Suspect);
     }
-    if can_split && found.no_speech.is_none() && found.attention != Attention::Stray {
-        let misaligned_at = evidence.alignment.filter(|_| may_be_misaligned).and_then(|it| it.misaligned_at);
-        // A higher temperature gets out of repeats only by straying from what was said. Folding may be to blame
-        // for a loop, so that is ruled out first.
-        let is_stuck = found.is_repetitive && (has_ended || !method.is_folded);
-        if misaligned_at.is_some() || is_stuck {
-            let near = misaligned_at.map(|time| time - policy.split_lead);
-            return Verdict::Split { near, keeps_start: may_be_misaligned };
-        }
+
+    // Text that seems made up. If the detectors hear speech, every other way to decode it comes first.
+    let has_earlier_text = policy.has_neural_detector && tried.iter().any(|earlier| earlier.2.keeps_text());
+    if let Some(reason) = speech.denial.filter(|_| !has_earlier_text) {
+        return match speech.is_disputed {
+            _ if can.focus => Verdict::Focus,
+            true if can.unprompt => Verdict::Retry(Change::Unprompt, Fault::Disputed(reason)),
+            true if can.unfold => Verdict::Retry(Change::Unfold, Fault::Disputed(reason)),
+            true if can.split && policy.has_neural_detector => {
+                Verdict::Split { near: None, keeps_start: false }
+            }
+            _ if speech.may_be_lost => Verdict::Drop(Reason::NotUnderstood),
+            _ => Verdict::Drop(disputed.unwrap_or(reason)),
+        };
     }
-    if let Some(reason) = disputed.filter(|_| !found.is_surely_speech) {
+    if let Some(reason) = disputed.filter(|_| !speech.is_sure) {
         return Verdict::Drop(reason);
     }
-    let may_unfold = may_retry && method.is_folded;
-    if let Some(reason) = found.no_speech.filter(|_| may_unfold && found.has_clear_voice) {
-        return Verdict::Retry(Change::Unfold, Fault::Disputed(reason));
+
+    // Text that was spoken, but with parts missing or doubled.
+    let gap = evidence.speech.and_then(|it| it.gap).filter(|_| can.fill_gap);
+    if gap.is_some() && (can.unprompt || can.unfold) {
+        return Verdict::Retry(
+            if can.unprompt { Change::Unprompt } else { Change::Unfold },
+            Fault::Incomplete,
+        );
     }
-    let reheats = tried.iter().filter(|earlier| earlier.1 == Change::Reheat).count();
-    match found.fault {
-        Some(fault) if may_unfold => Verdict::Retry(Change::Unfold, fault),
-        Some(fault) if Some(reheats) < policy.reheats => Verdict::Retry(Change::Reheat, fault),
+    let misaligned_at = evidence.alignment.filter(|_| can.mend_order).and_then(|it| it.misaligned_at);
+    let near = misaligned_at.map(|time| time - policy.split_lead).or(gap.map(|gap| gap.start));
+    // A higher temperature gets out of repeats only by straying from what was said. Folding may be to blame for a
+    // loop, so that is ruled out first.
+    let is_stuck = found.is_repetitive && (evidence.stop == Stop::Ended || !method.is_folded);
+    if can.split && found.attention != Attention::Stray && (near.is_some() || is_stuck) {
+        return Verdict::Split { near, keeps_start: can.mend_order || gap.is_some() };
+    }
+
+    // Text that is unlikely or repetitive.
+    match found.fault.or(speech.denial.map(Fault::Disputed)) {
+        Some(_) if can.focus => Verdict::Focus,
+        Some(fault) if can.unfold => Verdict::Retry(Change::Unfold, fault),
+        Some(fault) if can.reheat => Verdict::Retry(Change::Reheat, fault),
         Some(_) if policy.keeps_best => best_of_failures(evidence, tried, policy),
-        _ => found.no_speech.map_or(Verdict::Accept, Verdict::Drop),
+        _ => Verdict::Accept,
+    }
+}
+
+/// What is left to try on a window.
+struct Remedies {
+    unboost: bool,
+    unprompt: bool,
+    unfold: bool,
+    reheat: bool,
+    split: bool,
+    focus: bool,
+    /// Its text repeats itself, and a skipped or doubled phrase in it could be split off.
+    mend_order: bool,
+    /// A gap in its text is the audio's doing, and not that of a loop or of a random draw.
+    fill_gap: bool,
+}
+
+impl Remedies {
+    fn of(evidence: &Evidence, tried: &Attempts, policy: &Policy) -> Self {
+        let (method, may_retry) = (evidence.method, policy.reheats.is_some());
+        let reheats = tried.iter().filter(|earlier| earlier.1 == Change::Reheat).count();
+        let is_long = evidence.length > policy.shortest_part + policy.shortest_part;
+        let split = policy.splits && evidence.voice.is_some() && is_long;
+        let is_in_order = policy.checks_order && evidence.stop == Stop::Ended;
+        let echoes =
+            evidence.repeated_trigrams as f64 > policy.repeated_trigrams * evidence.text_tokens as f64;
+        Self {
+            unboost: may_retry && method.is_boosted,
+            unprompt: may_retry && method.is_prompted,
+            unfold: may_retry && method.is_folded,
+            reheat: Some(reheats) < policy.reheats,
+            split,
+            focus: split && evidence.speech.is_some_and(|it| it.share > 0.0 && it.share < policy.focus_share),
+            mend_order: split && is_in_order && echoes,
+            fill_gap: is_in_order && reheats == 0,
+        }
     }
 }
 
 fn best_of_failures(last: &Evidence, tried: &Attempts, policy: &Policy) -> Verdict {
-    let merit =
-        |of: &Evidence| (!Findings::of(of, policy).is_repetitive, of.stop == Stop::Ended, of.avg_logprob);
-    let failures =
-        tried.iter().enumerate().filter(|(_, it)| matches!(it.2, Fault::Unlikely | Fault::Repetitive));
-    let (accept, best) = failures.map(|(index, earlier)| (Verdict::AcceptEarlier(index), &earlier.0)).rfold(
-        (Verdict::Accept, last),
-        |later, earlier| if merit(later.1) > merit(earlier.1) { later } else { earlier },
-    );
-    Findings::of(best, policy).no_speech.map_or(accept, Verdict::Drop)
+    let merit = |of: &Evidence| {
+        let found = Findings::of(of, policy);
+        (found.speech.denial.is_none(), !found.is_repetitive, of.stop == Stop::Ended, of.avg_logprob)
+    };
+    let failures = tried.iter().enumerate().filter(|(_, earlier)| earlier.2.keeps_text());
+    let earlier = failures.map(|(index, earlier)| (Verdict::AcceptEarlier(index), merit(&earlier.0)));
+    earlier
+        .rfold(
+            (Verdict::Accept, merit(last)),
+            |later, earlier| if later.1 > earlier.1 { later } else { earlier },
+        )
+        .0
 }
 
-/// Where the model was listening while it wrote.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Attention {
-    OnWords,
-    Stray,
-    Unknown,
-}
+impl Fault {
+    fn disputed(self) -> Option<Reason> {
+        if let Self::Disputed(reason) = self { Some(reason) } else { None }
+    }
 
-/// One attempt's evidence, held against the thresholds.
-struct Findings {
-    attention: Attention,
-    is_surely_speech: bool,
-    has_clear_voice: bool,
-    doubts_speech: bool,
-    is_repetitive: bool,
-    /// Why its text is taken to be made up.
-    no_speech: Option<Reason>,
-    /// Why it is worth decoding again.
-    fault: Option<Fault>,
-}
-
-impl Findings {
-    fn of(evidence: &Evidence, policy: &Policy) -> Self {
-        let &Evidence { voice, scores, avg_logprob, is_only_marks, .. } = evidence;
-        let attention = match evidence.alignment.filter(|it| it.words >= policy.fewest_words) {
-            Some(it) if it.missed <= policy.few_words && it.wide < policy.most_words => Attention::OnWords,
-            Some(it) if it.missed >= policy.most_words && it.wide >= policy.most_words => Attention::Stray,
-            _ => Attention::Unknown,
-        };
-        let is_sure_of_language = scores.language_share > Some(policy.sure_language);
-        let is_surely_speech = is_sure_of_language || attention == Attention::OnWords;
-        let has_clear_voice = voice.is_some_and(|voice| voice.peak > policy.clear_voice);
-        let is_halting = avg_logprob < policy.fluent;
-        let compresses = policy.most_compression.is_some_and(|most| evidence.compression_ratio > most);
-        let is_repetitive = evidence.stop == Stop::GivenUp || (compresses && attention != Attention::OnWords);
-
-        // The model says outright that there is no speech, or is unsure of what the detector let through.
-        let denies_speech = policy.most_no_speech.is_some_and(|most| scores.no_speech > most)
-            && !(voice.is_some() && is_surely_speech);
-        let is_unsure = scores.no_speech > policy.some_no_speech
-            && scores.language_share.map_or(is_halting, |share| share < policy.unsure_language)
-            && (is_halting || !policy.is_language_named);
-        let doubts_detector = voice.is_some()
-            && policy.most_no_speech.is_some()
-            && (is_unsure || (is_only_marks && !is_sure_of_language));
-
-        // Doubt alone drops nothing. One of these must bear it out.
-        let is_sparse =
-            voice.is_some_and(|it| (evidence.text_tokens as f64) < policy.slowest_speech * it.seconds);
-        let signs_of_noise = [
-            (attention == Attention::Stray, Reason::StrayAttention),
-            (!has_clear_voice, Reason::FaintVoice),
-            (is_only_marks, Reason::OnlyMarks),
-            (is_sparse, Reason::SparseText),
-            (is_repetitive, Reason::Repetitive),
-            (denies_speech && is_halting, Reason::NoSpeech),
-        ];
-        let is_in_doubt = doubts_detector && attention != Attention::OnWords;
-        let noise = signs_of_noise.into_iter().find(|sign| is_in_doubt && sign.0).map(|sign| sign.1);
-
-        let is_silence = denies_speech && policy.least_logprob.is_none_or(|least| avg_logprob <= least);
-        let fault = match policy.least_logprob {
-            _ if noise.is_some() => None,
-            Some(least) if avg_logprob < least => (!denies_speech).then_some(Fault::Unlikely),
-            _ => is_repetitive.then_some(Fault::Repetitive),
-        };
-        Self {
-            attention,
-            is_surely_speech,
-            has_clear_voice,
-            doubts_speech: denies_speech || doubts_detector,
-            is_repetitive,
-            no_speech: is_silence.then_some(Reason::NoSpeech).or(noise),
-            fault,
-        }
+    /// Whether text with this fault is better than none.
+    fn keeps_text(self) -> bool {
+        matches!(self, Self::Unlikely | Self::Repetitive | Self::Incomplete)
     }
 }
 
@@ -205,6 +205,8 @@ impl Reason {
         match self {
             Self::NoVoice => "no_voice",
             Self::NoSpeech => "no_speech",
+            Self::Noise => "noise",
+            Self::NotUnderstood => "not_understood",
             Self::StrayAttention => "stray_attention",
             Self::FaintVoice => "faint_voice",
             Self::SparseText => "sparse_text",

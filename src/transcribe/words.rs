@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::boundaries;
 use super::segments::rounded;
 use super::window::Window;
 use crate::time::{EncoderFrames, Seconds, Unit};
@@ -27,6 +28,8 @@ pub(super) struct TokenTimes {
     placements: Vec<Placement>,
     /// Zeros unless word times are wanted, since they double the work.
     probabilities: Vec<f32>,
+    /// A row of encoder frames for each placement.
+    affinities: Vec<f32>,
 }
 
 /// Takes a pass through the decoder.
@@ -42,8 +45,8 @@ pub(super) fn align(window: &Window, session: &mut Session, ids: &[u32]) -> Resu
     let frames = window.length().to::<EncoderFrames>().max(EncoderFrames(1));
     let Alignment { attention, probabilities } =
         session.align(window.slot, &prefix, &text, frames, settings.options.word_timestamps)?;
-    let placements = alignment::place(&attention, prefix.len() - 1..prefix.len() + text.len())?;
-    Ok(TokenTimes { placements, probabilities })
+    let (placements, affinities) = alignment::place(&attention, prefix.len() - 1..prefix.len() + text.len())?;
+    Ok(TokenTimes { placements, probabilities, affinities })
 }
 
 pub(super) fn find_words(window: &Window, times: &TokenTimes, ids: &[u32]) -> Vec<Word> {
@@ -57,7 +60,7 @@ fn timed_words<'a>(
     ids: impl IntoIterator<Item = &'a u32>,
 ) -> (Vec<Word>, Seconds) {
     let (tokens, options) = (&window.settings.model.tokens, &window.settings.options);
-    let TokenTimes { placements, probabilities } = times;
+    let TokenTimes { placements, probabilities, .. } = times;
     let (mut text, mut breaks) = (Vec::new(), Vec::new());
     for &id in ids {
         if id < tokens.end {
@@ -94,7 +97,9 @@ pub(super) fn add_words(
     mut last_speech: Seconds,
     segments: &mut [Segment],
 ) {
-    let (words, typical) = timed_words(window, times, segments.iter().flat_map(|segment| &segment.tokens));
+    let (mut words, typical) =
+        timed_words(window, times, segments.iter().flat_map(|segment| &segment.tokens));
+    let has_exact_edges = window.settings.options.correct_times && exclude_pauses(window, times, &mut words);
     let mut words = words.into_iter();
     let (mut wanted, mut taken) = (0, 0);
     for segment in segments {
@@ -106,14 +111,36 @@ pub(super) fn add_words(
             taken += word.tokens.len();
             own.push(word);
         }
-        if !own.is_empty() {
-            fit_edges(segment, &mut own, typical, last_speech);
+        if let Some(edges) = own.first().zip(own.last()).map(|(first, last)| (first.start, last.end)) {
+            if has_exact_edges {
+                (segment.start, segment.end) = edges;
+            } else {
+                fit_edges(segment, &mut own, typical, last_speech);
+            }
             last_speech = segment.end;
         }
         own.iter_mut().for_each(|word| (word.start, word.end) = (rounded(word.start), rounded(word.end)));
         (segment.start, segment.end, segment.words) =
             (rounded(segment.start), rounded(segment.end), Some(own));
     }
+}
+
+/// Times the words afresh, with pauses between them. Returns whether the window is long enough for that.
+fn exclude_pauses(window: &Window, times: &TokenTimes, words: &mut [Word]) -> bool {
+    let is_spoken = |token: &Token| {
+        token.text.contains(|letter: char| letter.is_alphanumeric() || letter == char::REPLACEMENT_CHARACTER)
+    };
+    let spoken: Vec<Vec<bool>> =
+        words.iter().map(|word| word.tokens.iter().map(is_spoken).collect()).collect();
+    let time = |frame: usize| window.times().start + EARLY_BIAS + frame as f64 * FRAME_SECONDS;
+    let frames = 0..times.affinities.len() / times.placements.len().max(1);
+    let quietness = window.passage.quietness(frames.map(|frame| time(frame) + FRAME_SECONDS / 2.0));
+    let Some(spans) = boundaries::find(&spoken, &times.affinities, &quietness) else { return false };
+    words
+        .iter_mut()
+        .zip(spans)
+        .for_each(|(word, span)| (word.start, word.end) = (time(span.start), time(span.end)));
+    true
 }
 
 /// A word with all but its start and end.

@@ -19,11 +19,14 @@ pub(crate) struct Placement {
 }
 
 /// Places the tokens that `rows` of `attention` predict. It is `[heads, tokens, positions]`.
-pub(crate) fn place(attention: &Tensor, rows: Range<usize>) -> Result<Vec<Placement>, Error> {
+///
+/// It also returns their affinities, `[rows, positions]`: how much of each position's attention is each token's.
+pub(crate) fn place(attention: &Tensor, rows: Range<usize>) -> Result<(Vec<Placement>, Vec<f32>), Error> {
     let (heads, tokens, positions) = attention.dims3()?;
     let mut weights =
         attention.to_device(&Device::Cpu)?.to_dtype(DType::F32)?.flatten_all()?.to_vec1::<f32>()?;
-    let own = own_attention(&weights, (tokens, positions), rows.clone());
+    let by_token = mean(&weights, tokens * positions);
+    let own = own_attention(&by_token, positions, rows.clone());
     let own = Tensor::from_vec(own, (rows.len(), positions), attention.device())?;
     let moments = attention_moments(&own.t()?, 1, positions)?;
     let along_time = |pairs: &Tensor| pairs.narrow(1, 1, 1)?.flatten_all()?.to_vec1::<f32>();
@@ -41,25 +44,38 @@ pub(crate) fn place(attention: &Tensor, rows: Range<usize>) -> Result<Vec<Placem
             .for_each(|(cost, weight)| *cost -= weight / heads as f32);
     }
     let placements = warp(&costs, positions).into_iter().zip(centers).zip(variances);
-    Ok(placements
-        .map(|((start, center), variance)| Placement { start: EncoderFrames(start), center, variance })
-        .collect())
+    let placements = placements.map(|((start, center), variance)| Placement {
+        start: EncoderFrames(start),
+        center,
+        variance,
+    });
+    Ok((placements.collect(), affinities(&by_token, positions, rows)))
+}
+
+/// The mean of the runs of `length` values. It is written out because candle would hand tensors of this size to
+/// threads of its own.
+fn mean(values: &[f32], length: usize) -> Vec<f32> {
+    let (mut means, share) = (vec![0.0; length], length as f32 / values.len() as f32);
+    for part in values.chunks(length) {
+        means.iter_mut().zip(part).for_each(|(mean, value)| *mean += value * share);
+    }
+    means
+}
+
+/// Those `rows` of the attention, after each position's has been scaled to a length of 1 over the tokens.
+fn affinities(by_token: &[f32], positions: usize, rows: Range<usize>) -> Vec<f32> {
+    let mut squares = vec![f32::MIN_POSITIVE; positions];
+    for row in by_token.chunks(positions) {
+        squares.iter_mut().zip(row).for_each(|(sum, value)| *sum += value * value);
+    }
+    let rows = by_token[rows.start * positions..rows.end * positions].chunks(positions);
+    rows.flat_map(|row| row.iter().zip(&squares).map(|(value, sum)| value / sum.sqrt())).collect()
 }
 
 /// Every token also attends thinly to the whole window and heavily to a few fixed places. That would put each
 /// centre near the middle, so only what a token adds to the others' mean counts, squared.
-///
-/// It is written out because candle would hand tensors of this size to threads of its own.
-fn own_attention(heads: &[f32], (tokens, positions): (usize, usize), rows: Range<usize>) -> Vec<f32> {
-    let mean = |values: &[f32], length: usize| {
-        let (mut means, share) = (vec![0.0; length], length as f32 / values.len() as f32);
-        for part in values.chunks(length) {
-            means.iter_mut().zip(part).for_each(|(mean, value)| *mean += value * share);
-        }
-        means
-    };
-    let by_token = mean(heads, tokens * positions);
-    let common = mean(&by_token, positions);
+fn own_attention(by_token: &[f32], positions: usize, rows: Range<usize>) -> Vec<f32> {
+    let common = mean(by_token, positions);
     let mut own = by_token[rows.start * positions..rows.end * positions].to_vec();
     for row in own.chunks_mut(positions) {
         for (value, common) in row.iter_mut().zip(&common) {
@@ -169,7 +185,7 @@ mod tests {
         let mean = Tensor::from_slice(&values, (3, 5, 7), &Device::Cpu)?.mean(0)?;
         let own = mean.narrow(0, 1, 3)?.broadcast_sub(&mean.mean_keepdim(0)?)?.relu()?;
         let expected = (own * 7.0)?.sqr()?.flatten_all()?.to_vec1::<f32>()?;
-        let found = own_attention(&values, (5, 7), 1..4);
+        let found = own_attention(&super::mean(&values, 5 * 7), 7, 1..4);
         assert_eq!(found.len(), expected.len());
         assert!(found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-5));
         Ok(())

@@ -73,7 +73,7 @@ fn compare(dense: Backend, threads: usize, setting: Setting) -> Result<()> {
         let pool = ThreadPoolBuilder::new().num_threads(threads).spawn_handler(|thread| {
             std::thread::Builder::new().spawn(move || setting(Box::new(|| thread.run()))).map(drop)
         });
-        let engine = Engine::start(Arc::clone(&model), Arc::new(pool.build()?))?;
+        let engine = Engine::start(Arc::clone(&model), Default::default(), Arc::new(pool.build()?))?;
         Ok(Outcome { stages: engine.pool.install(|| stages(&model))?, transcripts: transcripts(&engine)? })
     };
     let dtype = dense.dtype();

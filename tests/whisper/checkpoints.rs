@@ -191,6 +191,11 @@ fn a_catalogued_model_refuses_what_it_was_not_trained_for() {
                 .arg(cache.path()))
         };
         let (status, _, notes) = with(unknown);
-        assert!(with(known).0 == 0 && status == 2 && notes.contains(cause), "{notes}");
+        assert!(status == 2 && notes.contains(cause), "{notes}");
+        let (status, _, notes) = with(known);
+        assert!(
+            status == 0 && notes.contains("neural speech detector is not in use"),
+            "only Whisper is cached: {notes}"
+        );
     }
 }

@@ -159,10 +159,11 @@ fn seeded_corruptions_of_a_phrase_list_work_or_fail_in_one_line() {
         list[at] = if rng.random() { rng.random() } else { b"=\t\"\n\0-9 "[rng.random_range(0..8)] };
         fs::write(&path, list).unwrap();
         let flag = ["--boost-file", "--ban-file"][usize::from(rng.random_bool(0.3))];
-        let (status, _, notes) = run(rushlight(&["-q", "--no-fallback", SAMPLE, flag])
-            .arg(&path)
-            .arg("--model")
-            .arg(folder.path()));
+        let (status, _, notes) =
+            run(rushlight(&["-q", "--no-fallback", "--detect-speech=False", SAMPLE, flag])
+                .arg(&path)
+                .arg("--model")
+                .arg(folder.path()));
         assert!(
             (status, notes.lines().count()) == (0, 0) || (status, notes.lines().count()) == (2, 1),
             "{status}: {notes}"

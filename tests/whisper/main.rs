@@ -8,6 +8,7 @@ mod common;
 mod embedding;
 mod engine;
 mod explain;
+mod hearing;
 mod library;
 mod recordings;
 mod reference;

@@ -51,9 +51,10 @@ fn forty_seconds_of_silence_only_shift_the_times() {
 #[test]
 #[ignore = "needs the recordings in ../shared"]
 fn repetitive_speech_is_not_taken_for_a_loop() {
-    let segments =
-        BASE.transcribe(shared("speech/long/1737-146161.flac"), &Options::default()).unwrap().segments;
-    let repetitive: Vec<_> = segments.iter().filter(|segment| segment.compression_ratio > 2.4).collect();
+    let mut options = Options::default();
+    options.compression_ratio_threshold = Some(2.0);
+    let segments = BASE.transcribe(shared("speech/long/1737-146161.flac"), &options).unwrap().segments;
+    let repetitive: Vec<_> = segments.iter().filter(|segment| segment.compression_ratio > 2.0).collect();
     assert!(!repetitive.is_empty() && repetitive.iter().all(|segment| segment.temperature == 0.0));
 }
 

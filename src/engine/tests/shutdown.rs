@@ -21,7 +21,7 @@ fn a_read_that_never_returns_does_not_keep_the_model() -> anyhow::Result<()> {
     let (folder, load) = (tempfile::tempdir()?, LoadOptions::default());
     Checkpoint::default().save(folder.path());
     let model = Whisper::load(&hub::locate(&folder.path().to_string_lossy(), &load.hub())?, load.backend()?)?;
-    let engine = Engine::start(Arc::new(model), Arc::new(load.thread_pool()?))?;
+    let engine = Engine::start(Arc::new(model), Default::default(), Arc::new(load.thread_pool()?))?;
     let (model, (entered, has_entered), (_open, never)) =
         (Arc::downgrade(&engine.model), mpsc::channel(), mpsc::channel());
     let audio = crate::Audio::reader("pipe", Stalled(entered, never));

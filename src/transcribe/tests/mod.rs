@@ -6,11 +6,10 @@ mod windows;
 
 use super::loops::LoopGuard;
 use super::policy::Policy;
-use super::{Options, evidence, language, misalignment, segments};
-use crate::speech::{Frame, pauses};
+use super::{Options, boundaries, coverage, evidence, language, misalignment, segments};
 use crate::time::MelFrames;
 use crate::whisper::model::StartScores;
-use crate::{Segment, Token, Word};
+use crate::{Token, Word};
 
 fn policy() -> Policy {
     Policy::new(&Options::default(), false)
@@ -42,20 +41,39 @@ fn tokens_are_split_where_two_timestamps_meet() {
 }
 
 #[test]
-fn a_pause_is_taken_out_of_the_word_after_it() {
-    let frames: Vec<_> = (0..200)
-        .map(|index| Frame {
-            power: if (75..125).contains(&index) { 1e-6 } else { 0.01 },
-            ..Frame::default()
-        })
-        .collect();
-    let word = |start, end| Word { start, end, ..Word::default() };
-    let mut segments = [Segment {
-        words: Some(vec![word(10.0, 11.0), word(11.0, 12.5), word(12.5, 13.0)]),
-        ..Segment::default()
-    }];
-    segments::exclude_pauses(&mut segments, &pauses::find(&frames, 10.0));
-    assert_eq!(segments[0].words, Some(vec![word(10.0, 11.2), word(12.0, 12.5), word(12.5, 13.0)]));
+fn a_pause_belongs_to_no_word_and_a_stop_consonant_is_no_pause() {
+    // Attention moves on to the second word at frame 20, as soon as the first has been said.
+    let find = |quiet: std::ops::Range<usize>| {
+        let row = |on: std::ops::Range<usize>| (0..100).map(move |frame| f32::from(on.contains(&frame)));
+        let affinities: Vec<f32> = row(0..20).chain(row(20..100)).chain(row(0..0)).collect();
+        let quietness: Vec<f32> =
+            (0..100).map(|frame| if quiet.contains(&frame) { 1.0 } else { -1.0 }).collect();
+        boundaries::find(&[vec![true], vec![true]], &affinities, &quietness)
+    };
+    assert_eq!(find(20..70), Some(vec![0..20, 70..100]));
+    assert_eq!(find(20..22), Some(vec![0..20, 20..100]));
+    assert_eq!(boundaries::find(&vec![vec![true]; 3], &[0.0; 8], &[0.0; 2]), None, "more words than frames");
+    assert_eq!(boundaries::find(&[vec![true]], &[], &[]), None);
+}
+
+#[test]
+fn a_gap_is_more_speech_than_the_next_word_could_take() {
+    let gap = |ends: &[f64], share_of_speech: f64| {
+        let word = |&end: &f64| Word { end, tokens: vec![Token::default()], ..Word::default() };
+        let words: Vec<_> = ends.iter().map(word).collect();
+        coverage::widest_gap(&words, 0.0..6.0, &policy(), |span| share_of_speech * (span.end - span.start))
+            .map(|gap| (gap.start, gap.end))
+    };
+    assert_eq!(gap(&[1.0, 2.0, 3.0, 4.0, 5.0], 1.0), None);
+    assert_eq!(gap(&[1.0, 5.0], 1.0), Some((1.0, 5.0)));
+    assert_eq!(gap(&[1.0, 5.0], 0.2), None, "a pause");
+    assert_eq!(gap(&[1.0, 2.0], 1.0), Some((2.0, 6.0)), "after the last word");
+}
+
+#[test]
+fn two_likely_languages_are_a_near_tie_and_many_unlikely_ones_are_not() {
+    let ties = [&[0.27, 0.24, 0.1][..], &[0.6, 0.3], &[0.1; 10], &[]];
+    assert_eq!(ties.map(|it| language::is_near_tie(it, &policy())), [true, false, false, false]);
 }
 
 #[test]
@@ -98,8 +116,9 @@ fn only_words_before_any_misalignment_are_kept() {
 
 #[test]
 fn music_that_is_nearly_doubtful_has_next_to_no_say_in_the_language() {
-    let trust =
-        |no_speech, share| language::trust(StartScores { no_speech, language_share: Some(share) }, &policy());
+    let trust = |no_speech, share| {
+        language::trust(StartScores { no_speech, language_share: Some(share), language: None }, &policy())
+    };
     assert!(trust(0.195, 0.6) < 1e-3 && trust(0.205, 0.6) == 0.0);
     assert!(trust(0.01, 0.6) > 0.2, "speech in one of two close languages");
     assert!(trust(0.02, 0.98) > 0.9);

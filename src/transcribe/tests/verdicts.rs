@@ -5,11 +5,12 @@ use crate::decode::Stop;
 use crate::speech::VoiceActivity;
 use crate::time::MelFrames;
 use crate::transcribe::Task;
-use crate::transcribe::evidence::{AlignmentScores, Evidence, Method};
+use crate::transcribe::coverage::Gap;
+use crate::transcribe::evidence::{AlignmentScores, Evidence, Method, SpeechScores};
 use crate::transcribe::policy::Policy;
 use crate::transcribe::verdict::Change::*;
 use crate::transcribe::verdict::Verdict::{self, *};
-use crate::transcribe::verdict::{Attempts, Fault, Reason, decide};
+use crate::transcribe::verdict::{Attempts, Fault, Reason, decide, screen};
 use crate::whisper::model::StartScores;
 
 type Edit = fn(&mut Evidence);
@@ -17,10 +18,10 @@ type Edit = fn(&mut Evidence);
 /// Ten seconds of clear speech, after `edits`.
 fn evidence(edits: &[Edit]) -> Evidence {
     let mut evidence = Evidence {
-        method: Method { temperature: 0.0, is_folded: true, is_boosted: false },
+        method: Method { is_folded: true, ..Method::default() },
         length: MelFrames(1000),
         voice: Some(VoiceActivity { seconds: 8.0, peak: 0.95 }),
-        scores: StartScores { no_speech: 0.02, language_share: Some(0.98) },
+        scores: StartScores { no_speech: 0.02, language_share: Some(0.98), language: None },
         stop: Stop::Ended,
         avg_logprob: -0.25,
         compression_ratio: 1.4,
@@ -28,13 +29,21 @@ fn evidence(edits: &[Edit]) -> Evidence {
         repeated_trigrams: 0,
         is_only_marks: false,
         alignment: None,
+        speech: None,
     };
     edits.iter().for_each(|edit| edit(&mut evidence));
     evidence
 }
 
 const fn aligned(words: usize, share: f64, misaligned_at: Option<f64>) -> Option<AlignmentScores> {
-    Some(AlignmentScores { words, missed: share, wide: share, misaligned_at })
+    Some(AlignmentScores {
+        words,
+        missed: share,
+        wide: share,
+        spread: 0.1 + share,
+        misaligned_at,
+        has_gap: false,
+    })
 }
 
 const UNFOLDED: Edit = |it| it.method.is_folded = false;
@@ -42,7 +51,7 @@ const BOOSTED: Edit = |it| it.method.is_boosted = true;
 const SHORT: Edit = |it| it.length = MelFrames(700);
 const NO_DETECTOR: Edit = |it| it.voice = None;
 const FAINT: Edit = |it| it.voice = Some(VoiceActivity { seconds: 1.0, peak: 0.6 });
-const UNSURE: Edit = |it| it.scores = StartScores { no_speech: 0.4, language_share: Some(0.4) };
+const UNSURE: Edit = |it| (it.scores.no_speech, it.scores.language_share) = (0.4, Some(0.4));
 const DENIED: Edit = |it| it.scores.no_speech = 0.8;
 const ENGLISH_ONLY: Edit = |it| it.scores.language_share = None;
 const HALTING: Edit = |it| it.avg_logprob = -0.8;
@@ -55,7 +64,23 @@ const ECHOES: Edit = |it| it.repeated_trigrams = 12;
 const ON_WORDS: Edit = |it| it.alignment = aligned(20, 0.1, None);
 const STRAY: Edit = |it| it.alignment = aligned(20, 0.8, None);
 const FEW_WORDS: Edit = |it| it.alignment = aligned(3, 0.0, None);
+const BLURRED: Edit = |it| it.alignment = aligned(1, 0.2, None);
 const SKIPS: Edit = |it| it.alignment = aligned(20, 0.1, Some(6.0));
+
+const PROMPTED: Edit = |it| it.method.is_prompted = true;
+const EMPTY: Edit = |it| it.text_tokens = 0;
+const MAY_HAVE_GAP: Edit = |it| it.alignment.as_mut().unwrap().has_gap = true;
+
+const fn detected(log_odds: f32) -> Option<SpeechScores> {
+    Some(SpeechScores { log_odds, passage_log_odds: log_odds, share: 1.0, gap: None })
+}
+
+const NOT_HEARD: Edit = |it| it.speech = detected(-3.0);
+const HALF_HEARD: Edit = |it| it.speech = detected(5.0);
+const HEARD: Edit = |it| it.speech = detected(10.0);
+const AMID_TALK: Edit = |it| it.speech.as_mut().unwrap().passage_log_odds = 13.0;
+const IN_PART: Edit = |it| it.speech.as_mut().unwrap().share = 0.2;
+const GAP: Edit = |it| it.speech.as_mut().unwrap().gap = Some(Gap { start: 5.0, end: 9.0, excess: 3.0 });
 
 const SPLIT_IN_HALF: Verdict = Split { near: None, keeps_start: false };
 
@@ -112,6 +137,96 @@ fn speech_is_told_from_noise() {
         &[],
         &[("nothing is dropped with no threshold", &[UNSURE, DENIED, FAINT, STRAY], Accept)],
     );
+}
+
+#[test]
+fn with_the_neural_detector_the_evidence_is_added_up() {
+    const NO_OPINION: Edit = |it| it.scores.no_speech = 0.0;
+    check(
+        &policy(|_| {}).with_neural_detector(512),
+        &[],
+        &[
+            ("clear speech costs nothing more", &[], Accept),
+            ("halting speech is aligned", &[HALTING], NeedAlignment),
+            ("which is enough if it is attended to", &[HALTING, ON_WORDS], Accept),
+            ("but not if it is also in no clear language", &[HALTING, UNSURE, ON_WORDS], NeedDetector),
+            ("a few words are aligned", &[SPARSE], NeedAlignment),
+            ("and then listened to", &[SPARSE, FEW_WORDS], NeedDetector),
+            ("one clear word", &[SPARSE, FEW_WORDS, HALF_HEARD], Accept),
+            ("one word in no clear language", &[SPARSE, UNSURE, HALTING, FEW_WORDS, HEARD], Accept),
+            ("a likely word on noise", &[SPARSE, FEW_WORDS, NOT_HEARD], Drop(Reason::Noise)),
+            ("a sneeze", &[SPARSE, UNSURE, UNLIKELY, BLURRED, HALF_HEARD], Drop(Reason::Noise)),
+            (
+                "the same, by a model with no no-speech probability",
+                &[SPARSE, UNSURE, NO_OPINION, UNLIKELY, BLURRED, HALF_HEARD],
+                Drop(Reason::Noise),
+            ),
+            ("a close call", &[SPARSE, UNSURE, UNLIKELY, FEW_WORDS, HALF_HEARD], Drop(Reason::NotUnderstood)),
+            (
+                "the same amid talk",
+                &[SPARSE, UNSURE, UNLIKELY, UNFOLDED, FEW_WORDS, HALF_HEARD, AMID_TALK],
+                Retry(Reheat, Fault::Unlikely),
+            ),
+            ("a prompt echoed on noise", &[PROMPTED, UNSURE, STRAY, NOT_HEARD], Drop(Reason::StrayAttention)),
+            ("notes", &[MARKS, FEW_WORDS, NOT_HEARD], Drop(Reason::OnlyMarks)),
+        ],
+    );
+    check(
+        &policy(|options| options.no_speech_threshold = None).with_neural_detector(512),
+        &[],
+        &[("nothing is dropped with no threshold", &[SPARSE, UNSURE, FEW_WORDS, NOT_HEARD], Accept)],
+    );
+}
+
+#[test]
+fn speech_with_no_text_is_decoded_every_other_way_and_then_reported() {
+    let (policy, disputed) = (policy(|_| {}).with_neural_detector(512), Fault::Disputed(Reason::NoSpeech));
+    check(
+        &policy,
+        &[],
+        &[
+            ("a word in a long noise", &[EMPTY, FEW_WORDS, HALF_HEARD, IN_PART], Focus),
+            ("prompted", &[EMPTY, FEW_WORDS, HALF_HEARD, PROMPTED], Retry(Unprompt, disputed)),
+            ("folded", &[EMPTY, FEW_WORDS, HALF_HEARD], Retry(Unfold, disputed)),
+            ("long", &[EMPTY, FEW_WORDS, HALF_HEARD, UNFOLDED], SPLIT_IN_HALF),
+            (
+                "nothing is left",
+                &[EMPTY, FEW_WORDS, HALF_HEARD, UNFOLDED, SHORT],
+                Drop(Reason::NotUnderstood),
+            ),
+            ("nobody spoke", &[EMPTY, FEW_WORDS, NOT_HEARD], Drop(Reason::NoSpeech)),
+            ("prompted text is always aligned", &[PROMPTED], NeedAlignment),
+            ("a voice with no words", &[PROMPTED, ON_WORDS, MAY_HAVE_GAP], NeedDetector),
+            ("that was no speech", &[PROMPTED, ON_WORDS, MAY_HAVE_GAP, HEARD], Accept),
+            (
+                "that the prompt has said",
+                &[PROMPTED, ON_WORDS, HEARD, GAP],
+                Retry(Unprompt, Fault::Incomplete),
+            ),
+            ("that folding may have hidden", &[ON_WORDS, HEARD, GAP], Retry(Unfold, Fault::Incomplete)),
+            (
+                "that was skipped",
+                &[ON_WORDS, HEARD, GAP, UNFOLDED],
+                Split { near: Some(5.0), keeps_start: true },
+            ),
+        ],
+    );
+    check(
+        &policy,
+        &[(evidence(&[UNLIKELY, ON_WORDS, HEARD]), Unfold, Fault::Unlikely)],
+        &[(
+            "a worse attempt does not drop a window that had text",
+            &[UNFOLDED, EMPTY, FEW_WORDS, HEARD],
+            Retry(Reheat, disputed),
+        )],
+    );
+}
+
+#[test]
+fn only_a_large_model_is_spared_the_windows_that_the_detectors_reject() {
+    let [base, turbo] = [512, 1280].map(|width| policy(|_| {}).with_neural_detector(width));
+    assert!(turbo.screens_first && !base.screens_first);
+    assert_eq!([-3.0, 5.0].map(|log_odds| screen(log_odds, &turbo)), [Err(Reason::Noise), Ok(())]);
 }
 
 #[test]

@@ -8,12 +8,16 @@ pub(crate) struct StartScores {
     pub(crate) no_speech: f32,
     /// The likeliest language's share among the languages. `None` for an English-only model.
     pub(crate) language_share: Option<f32>,
+    /// Its index.
+    pub(crate) language: Option<usize>,
 }
 
 impl StartScores {
     pub(super) fn new(tokens: &Tokens, probabilities: &[f32]) -> Self {
         let languages = || tokens.languages.iter().map(|language| probabilities[language.1 as usize]);
         let language_share = languages().reduce(f32::max).map(|most| most / languages().sum::<f32>());
-        Self { no_speech: probabilities[tokens.no_speech as usize], language_share }
+        let language =
+            languages().enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).map(|likeliest| likeliest.0);
+        Self { no_speech: probabilities[tokens.no_speech as usize], language_share, language }
     }
 }

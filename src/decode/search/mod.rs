@@ -1,7 +1,11 @@
 //! One request's sequences in progress, and how each kind of search extends and ranks them.
 
+mod beams;
+mod forks;
+
+use self::forks::Role;
 use super::steering::Cursor;
-use super::{Completion, DecodeError, Feed, Request, Restrictions, Search, Stop};
+use super::{Completion, DecodeError, Feed, Request, Restrictions, Stop};
 use crate::ops::{Candidate, LogitBias, Row, Sampled, Status};
 
 #[derive(Clone, Default)]
@@ -11,9 +15,10 @@ struct Hypothesis {
     token_log_probs: Vec<f32>,
     log_prob: f32,
     cursor: Cursor,
-    /// A beam's bonus for the boosted phrases that it has finished, and for one that it is inside.
+    /// The bonus for the boosted phrases that it has finished, and for one that it is inside.
     earned: f32,
     advanced: f32,
+    role: Role,
 }
 
 impl Hypothesis {
@@ -22,20 +27,28 @@ impl Hypothesis {
     }
 }
 
+/// A token that a hypothesis could take next.
+struct Choice {
+    id: u32,
+    /// Without its boost.
+    log_prob: f32,
+    boost: f32,
+}
+
 /// What the sampler must apply to one hypothesis in this step.
 pub(super) struct Limits<'a> {
     row: usize,
-    is_beam: bool,
+    ranks: bool,
     bias: &'a LogitBias,
     step_bias: Vec<(u32, f32)>,
     restrictions: Restrictions,
 }
 
 impl Limits<'_> {
-    /// The row for the call that serves beams, or for the one that serves samples.
-    pub(super) fn row(&self, beams: bool) -> Row<'_> {
+    /// The row for the call that ranks tokens, or for the one that samples them.
+    pub(super) fn row(&self, ranks: bool) -> Row<'_> {
         Row {
-            skip: self.is_beam != beams,
+            skip: self.ranks != ranks,
             bias: Some(self.bias),
             step_bias: &self.step_bias,
             banned: &self.restrictions.banned,
@@ -56,7 +69,7 @@ pub(super) struct Searcher {
 
 impl Searcher {
     pub(super) fn new(tag: usize, request: Request, rows: Vec<usize>) -> Self {
-        let starts = if matches!(request.search, Search::Beam { .. }) { &rows[..1] } else { &rows };
+        let starts = if request.search.candidates().is_some() { &rows[..1] } else { &rows };
         let live = starts.iter().map(|&row| Hypothesis { row, ..Hypothesis::default() }).collect();
         Self { tag, request, rows, live, stopped: Vec::new(), length: 0 }
     }
@@ -84,7 +97,7 @@ impl Searcher {
             rules.iter().for_each(|rule| rule.restrict(&hypothesis.tokens, &mut restrictions));
             Limits {
                 row: hypothesis.row,
-                is_beam: matches!(search, Search::Beam { .. }),
+                ranks: search.candidates().is_some(),
                 bias: steering.bias(self.length),
                 step_bias: steering.step_bias(&hypothesis.cursor),
                 restrictions,
@@ -123,86 +136,48 @@ impl Searcher {
         self.length += 1;
     }
 
-    pub(super) fn advance_beams(
-        &mut self,
-        size: usize,
-        candidates: &[Vec<Candidate>],
-        copies: &mut Vec<(usize, usize)>,
-    ) {
-        let mut ranked = Vec::new();
-        for (parent, candidates) in self.live.iter().zip(candidates) {
-            ranked.extend(self.children(parent, &candidates[..candidates.len().min(size + 1)]));
-        }
-        ranked.sort_by(|a, b| b.0.score().total_cmp(&a.0.score()));
-
-        let (wanted, mut unfinished) = (self.request.search.wanted(), Vec::new());
-        for (child, stop) in ranked {
-            if stop != Some(Stop::Ended) {
-                unfinished.push((child, stop));
-            } else if self.stopped.len() < wanted {
-                self.stopped.push((child, Stop::Ended));
-            }
-            if unfinished.len() == size {
-                break;
-            }
-        }
-        self.length += 1;
-        self.live.clear();
-
-        // The search stops with its best beam. Unfinished beams then make up the number.
-        if self.stopped.len() >= wanted || unfinished.first().is_some_and(|(_, stop)| stop.is_some()) {
-            // If it was given up, the others are likely to be the same sequence a token behind.
-            let is_given_up = matches!(unfinished.first(), Some((_, Some(Stop::GivenUp))));
-            let rest = unfinished
-                .into_iter()
-                .take(size.saturating_sub(self.stopped.len()).min(if is_given_up { 1 } else { size }));
-            self.stopped.extend(rest.map(|(child, stop)| (child, stop.unwrap_or(Stop::MaxLength))));
-            return;
-        }
-        for ((mut child, _), &row) in
-            unfinished.into_iter().filter(|(_, stop)| stop.is_none()).zip(&self.rows)
-        {
+    /// Makes these the live hypotheses, each in a row of its own.
+    fn seat(&mut self, children: impl Iterator<Item = Hypothesis>, copies: &mut Vec<(usize, usize)>) {
+        for (child, &row) in children.zip(&self.rows) {
             if child.row != row {
                 copies.push((child.row, row));
             }
-            child.row = row;
-            self.live.push(child);
+            self.live.push(Hypothesis { row, ..child });
         }
     }
 
-    /// A beam's extensions. Boosts are taken out of their log-probabilities and kept as a separate bonus,
-    /// so that a beam that abandons a phrase can give that bonus back.
-    fn children(&self, parent: &Hypothesis, candidates: &[Candidate]) -> Vec<(Hypothesis, Option<Stop>)> {
-        let steering = &self.request.steering;
-        let boosts: Vec<f32> =
-            candidates.iter().map(|next| steering.boost(&parent.cursor, next.id)).collect();
-        let mut log_mass = 0.0;
-        if boosts.iter().any(|&boost| boost > 0.0) {
-            // The probability that is left without the boosts, taking ids outside the candidates to have none.
-            let mass = |scale: f32| -> f32 {
-                candidates
-                    .iter()
-                    .zip(&boosts)
-                    .map(|(next, boost)| (next.log_prob - scale * boost).exp())
-                    .sum()
-            };
-            log_mass = (mass(1.0) + (1.0 - mass(0.0)).max(0.0)).ln();
-        }
-        let child = |(next, boost): (&Candidate, &f32)| {
-            let (mut child, log_prob) = (parent.clone(), (next.log_prob - boost - log_mass).min(0.0));
-            // No more than the token cost, or saying a phrase again and again would pay.
-            let bonus = boost.min(-log_prob);
-            let stop = self.extend(&mut child, next.id, log_prob);
-            if stop != Some(Stop::Ended) {
-                let progress = child.cursor.progress();
-                child.advanced = bonus + if progress.continued { parent.advanced } else { 0.0 };
-                if progress.finished {
-                    child.earned += std::mem::take(&mut child.advanced);
-                }
-            }
-            (child, stop)
+    /// A hypothesis's next tokens, with the boosts taken out of their log-probabilities.
+    fn choices(&self, parent: &Hypothesis, candidates: &[Candidate]) -> Vec<Choice> {
+        // The batch may have asked for more, for another request.
+        let candidates = candidates.iter().take(self.request.search.candidates().unwrap_or_default());
+        let choice = |next: &Candidate| {
+            let boost = self.request.steering.boost(&parent.cursor, next.id);
+            Choice { id: next.id, log_prob: next.log_prob - boost, boost }
         };
-        candidates.iter().zip(&boosts).map(child).collect()
+        let mut choices: Vec<Choice> = candidates.clone().map(choice).collect();
+        if choices.iter().any(|choice| choice.boost > 0.0) {
+            // The probability that is left without the boosts, taking ids outside the candidates to have none.
+            let outside = 1.0 - candidates.map(|next| next.log_prob.exp()).sum::<f32>();
+            let mass = choices.iter().map(|choice| choice.log_prob.exp()).sum::<f32>() + outside.max(0.0);
+            choices.iter_mut().for_each(|choice| choice.log_prob -= mass.ln());
+        }
+        choices.iter_mut().for_each(|choice| choice.log_prob = choice.log_prob.min(0.0));
+        choices
+    }
+
+    /// The boost is kept as a separate bonus, so that a hypothesis that abandons a phrase can give it back.
+    fn child(&self, parent: &Hypothesis, choice: &Choice) -> (Hypothesis, Option<Stop>) {
+        let mut child = parent.clone();
+        let stop = self.extend(&mut child, choice.id, choice.log_prob);
+        if stop != Some(Stop::Ended) {
+            // No more than the token cost, or saying a phrase again and again would pay.
+            let (bonus, progress) = (choice.boost.min(-choice.log_prob), child.cursor.progress());
+            child.advanced = bonus + if progress.continued { parent.advanced } else { 0.0 };
+            if progress.finished {
+                child.earned += std::mem::take(&mut child.advanced);
+            }
+        }
+        (child, stop)
     }
 
     pub(super) fn into_best(self) -> Result<Completion, DecodeError> {

@@ -1,0 +1,77 @@
+//! Finds where words start and end, with room for a pause between any two.
+//!
+//! Time warping gives every moment to some token, so a word that follows a pause seems to start early. Here the
+//! path may also rest between words. The model listens through a pause as it writes the mark before it or the word
+//! after it, so a rest scores as those tokens do, and more where the audio is quiet.
+
+use std::ops::Range;
+
+/// What a frame of rest earns over one of a word, before its quietness counts, and the weight of that.
+const REST_BONUS: f32 = 0.08;
+const QUIET_WEIGHT: f32 = 0.25;
+/// What starting a rest costs, so that the silence before a p or a t is none.
+const REST_COST: f32 = 1.0;
+
+/// A step of the path: a spoken token, or the rest before a word or after the last.
+struct State {
+    /// It scores as the best of these tokens.
+    tokens: Range<usize>,
+    word: Option<usize>,
+}
+
+/// Each word's frames, or `None` if there are too few.
+///
+/// `words` says of each of their tokens whether it is spoken, or only a mark. `affinities` has a row for each token
+/// and at least one more, and `quietness` a value from -1 to 1 for each column.
+pub(super) fn find(words: &[Vec<bool>], affinities: &[f32], quietness: &[f32]) -> Option<Vec<Range<usize>>> {
+    let frames = quietness.len();
+    let states = states(words, affinities.len() / frames.max(1));
+    let (mut totals, mut steps_back) =
+        (vec![f32::NEG_INFINITY; states.len()], vec![0_u8; states.len() * frames]);
+    totals.iter_mut().take(2).for_each(|total| *total = 0.0);
+    for (frame, steps_back) in steps_back.chunks_mut(states.len()).enumerate() {
+        for (index, state) in states.iter().enumerate().rev() {
+            let from = |back: usize| index.checked_sub(back).filter(|_| frame > 0);
+            let entering =
+                from(1).map(|at| (totals[at] - if state.word.is_none() { REST_COST } else { 0.0 }, 1));
+            let skipping = from(2).filter(|&at| states[at + 1].word.is_none()).map(|at| (totals[at], 2));
+            let ways = entering.into_iter().chain(skipping);
+            let (best, back) =
+                ways.fold((totals[index], 0), |best, way| if way.0 > best.0 { way } else { best });
+            let heard =
+                state.tokens.clone().map(|token| affinities[token * frames + frame]).fold(0.0, f32::max);
+            let rest = if state.word.is_none() { REST_BONUS + QUIET_WEIGHT * quietness[frame] } else { 0.0 };
+            (totals[index], steps_back[index]) = (best + heard + rest, back);
+        }
+    }
+    let last =
+        (states.len().saturating_sub(2)..states.len()).max_by(|&a, &b| totals[a].total_cmp(&totals[b]));
+    let (mut index, mut spans) =
+        (last.filter(|&last| frames > 0 && totals[last].is_finite())?, vec![0..0; words.len()]);
+    for frame in (0..frames).rev() {
+        if let Some(word) = states[index].word {
+            spans[word] = frame..spans[word].end.max(frame + 1);
+        }
+        index -= usize::from(steps_back[frame * states.len() + index]);
+    }
+    Some(spans)
+}
+
+fn states(words: &[Vec<bool>], rows: usize) -> Vec<State> {
+    let (mut states, mut first, mut after_spoken) = (Vec::new(), 0, 0);
+    for (word, tokens) in words.iter().enumerate() {
+        let (is_all_marks, end) = (!tokens.contains(&true), first + tokens.len());
+        let spoken: Vec<usize> = (first..end).filter(|token| is_all_marks || tokens[token - first]).collect();
+        for (place, &token) in spoken.iter().enumerate() {
+            states.extend((place == 0).then_some(State { tokens: after_spoken..token + 1, word: None }));
+            states.push(State {
+                tokens: token..spoken.get(place + 1).copied().unwrap_or(end),
+                word: Some(word),
+            });
+            after_spoken = token + 1;
+        }
+        first = end;
+    }
+    states.push(State { tokens: after_spoken..rows, word: None });
+    states
+}
