@@ -57,10 +57,7 @@ pub(crate) fn best_cut(
         let distance = cut.abs_diff(wanted.0) as f32 / VadFrames::within(1.0).0 as f32;
         pause_cost(&frames[cut - reach..cut + reach]) + distance_cost * distance
     };
-    (among.start.0.max(reach)..among.end.0.min(frames.len().saturating_sub(reach)))
-        .map(|cut| (cost(cut), cut))
-        .min_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|best| VadFrames(best.1))
+    cheapest_cut(frames, among, AROUND_CUT, cost)
 }
 
 /// The place `among` the frames that is likeliest to start a sentence: near the end of a long, clear pause.
@@ -71,7 +68,17 @@ pub(super) fn sentence_break(frames: &[Frame], among: Range<VadFrames>) -> Optio
             (&frames[cut - reach..cut + reach], &frames[cut + reach - LONG_PAUSE.0..cut + reach]);
         pause_cost(near) + pause_cost(before) - FULLNESS_WORTH * VadFrames(cut).seconds() as f32
     };
-    (among.start.0.max(LONG_PAUSE.0)..among.end.0.min(frames.len().saturating_sub(reach)))
+    cheapest_cut(frames, among, LONG_PAUSE, cost)
+}
+
+/// Only cuts with `room` before them, and [`AROUND_CUT`] after them, are given to `cost`.
+fn cheapest_cut(
+    frames: &[Frame],
+    among: Range<VadFrames>,
+    room: VadFrames,
+    cost: impl Fn(usize) -> f32,
+) -> Option<VadFrames> {
+    (among.start.0.max(room.0)..among.end.0.min(frames.len().saturating_sub(AROUND_CUT.0)))
         .map(|cut| (cost(cut), cut))
         .min_by(|a, b| a.0.total_cmp(&b.0))
         .map(|best| VadFrames(best.1))

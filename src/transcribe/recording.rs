@@ -223,14 +223,14 @@ impl Recording {
         if let Some(error) = self.failure {
             return Err(error);
         }
-        if settings.goal == Goal::Text && settings.options.detect_speech && self.segments.is_empty() {
+        let uses_detectors = settings.goal == Goal::Text && settings.options.detect_speech;
+        if uses_detectors && self.segments.is_empty() {
             self.votes = Votes::default();
         }
         let (Summary { name, duration, mut warnings, skipped }, tokens) =
             (self.summary.unwrap_or_default(), &settings.model.tokens);
         warnings.extend(warnings::lines(&name, self.warnings, tokens));
-        let is_detector_missed = settings.goal == Goal::Text && settings.options.detect_speech;
-        warnings.extend(is_detector_missed.then(|| settings.detector.take_warning()).flatten());
+        warnings.extend(uses_detectors.then(|| settings.detector.take_warning()).flatten());
         self.dropped.extend(skipped.into_iter().map(|times| dropped_span(times, Reason::NoVoice)));
         self.dropped.sort_by(|a, b| a.start.total_cmp(&b.start));
         let language = if settings.detection.is_some() {

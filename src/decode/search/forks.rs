@@ -41,8 +41,7 @@ impl Searcher {
         self.length += 1;
         all.sort_by(|a, b| b.0.score().total_cmp(&a.0.score()));
         let (settled, forks): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| it.0.role == Role::Settled);
-        let mut settled = settled.into_iter();
-        let best = settled.next();
+        let best = settled.into_iter().next();
         let least = best.as_ref().map_or(f32::NEG_INFINITY, |best| best.0.score() - FURTHEST_BEHIND);
         let forks = forks.into_iter().map(|fork| fork.0).filter(|fork| fork.score() > least);
         match best {
