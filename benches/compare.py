@@ -1,13 +1,13 @@
 #!/usr/bin/env python3
-"""Time and score rushlight beside faster-whisper on the same audio, in one run.
+"""Time and score rushlight beside its peers on the same audio, in one run.
 
     benches/compare.py talk.mp3 call.opus [--language en] [--flags='--exact']
-    benches/compare.py --speech FOLDER --set long --language en --batched
+    benches/compare.py --speech FOLDER --set long --language en --batched --peers int8 openvino
 
 A file is scored if its transcript lies beside it, as talk.txt. Each side runs as a fresh process, in turn,
-with the same weights, threads and beam size. The peer runs in int8 and in float32, and its best of each
-figure counts. Its time leaves out Python's start-up and imports; rushlight's is the whole process.
-The first call installs the peer under ~/.cache. It needs GNU time at /usr/bin/time.
+with the same weights, threads and beam size. A peer's time leaves out Python's start-up and imports;
+rushlight's is the whole process. The first call installs the peers under ~/.cache. It needs GNU time at
+/usr/bin/time, and OpenVINO needs micromamba and ffmpeg.
 """
 
 import argparse
@@ -16,13 +16,13 @@ import os
 import shlex
 import statistics
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
-import peer
+import faster_whisper_peer
+import openvino_peer
 from harness import Recording, Run, enter_virtual_environment, error_rate, hub_file, measure, read_set, run_rushlight
 
-Figures = dict[str, float]
+PEERS = {"int8": "faster-whisper int8", "float32": "faster-whisper float32", "openvino": "OpenVINO GenAI"}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -36,7 +36,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--language", help="by default it is detected")
     parser.add_argument("--beam", type=int, default=1)
     parser.add_argument("--threads", type=int, default=os.cpu_count())
-    parser.add_argument("--batched", action="store_true", help="the peer's batched mode, its best on long audio")
+    parser.add_argument("--batched", action="store_true", help="faster-whisper's best mode on long audio")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=["int8"], help="two are faster-whisper's types")
+    parser.add_argument("--baseline", help="another build of rushlight, to run as one more peer")
     parser.add_argument("--rounds", type=int, default=1, help="medians over the rounds are reported")
     parser.add_argument("--flags", default="", help="passed on to rushlight")
     args = parser.parse_args()
@@ -50,16 +52,17 @@ def with_transcript(path: Path) -> Recording:
     return Recording(path, beside.read_text(encoding="utf-8-sig") if beside.exists() else None)
 
 
-def run_peer(args: argparse.Namespace, recordings: list[Recording], precision: str) -> Run:
+def run_peer(args: argparse.Namespace, recordings: list[Recording], peer: str) -> Run:
     job = {key: getattr(args, key) for key in ("threads", "batched", "language", "beam")}
-    job |= {"folder": str(peer.converted(args.model, precision)), "precision": precision}
     job |= {"files": [str(recording.path) for recording in recordings]}
-    _, peak_mb, done = measure([sys.executable, peer.__file__, json.dumps(job)])
+    if peer == "openvino":
+        command = [str(openvino_peer.PYTHON), openvino_peer.__file__]
+        job |= {"folder": str(openvino_peer.exported(args.model))}
+    else:
+        command = [sys.executable, faster_whisper_peer.__file__]
+        job |= {"folder": str(faster_whisper_peer.converted(args.model, peer)), "precision": peer}
+    _, peak_mb, done = measure([*command, json.dumps(job)])
     return Run(peak_mb=peak_mb, stages={}, **json.loads(done.stdout))
-
-
-def combine(how: Callable[[list[float]], float], runs: list[Figures]) -> Figures:
-    return {figure: round(how([run[figure] for run in runs]), 2) for figure in runs[0]}
 
 
 def main() -> None:
@@ -73,22 +76,24 @@ def main() -> None:
     flags += ["--language", args.language] if args.language else []
     flags += ["--beam-size", str(args.beam)] if args.beam > 1 else []
 
-    def report(name: str, run: Run) -> Figures:
+    runs: dict[str, list[Run]] = {}
+
+    def report(name: str, run: Run) -> None:
         error = error_rate(recordings, run.texts, english=args.language == "en")
         print(f"{name:24} {run.seconds:7.1f} s {run.peak_mb:6.0f} MB {error:6.2f} % errors", flush=True)
-        return {"seconds": run.seconds, "peak_mb": run.peak_mb, "error": error}
+        runs.setdefault(name, []).append(run)
 
-    ours, stages, theirs = [], [], []
     for _ in range(args.rounds):
-        run = run_rushlight(args.bin, flags, recordings)
-        ours.append(report("rushlight", run))
-        stages.append(run.stages)
-        peers = [report(f"faster-whisper {kind}", run_peer(args, recordings, kind)) for kind in ("int8", "float32")]
-        theirs.append(combine(min, peers))
-    for name, runs in (("stages", stages), ("rushlight", ours), ("faster-whisper", theirs)):
-        print(name, combine(statistics.median, runs))
-    ratios = [peers["seconds"] / own["seconds"] for peers, own in zip(theirs, ours, strict=True)]
-    print(f"speedup {statistics.median(ratios):.2f}")
+        report("rushlight", run_rushlight(args.bin, flags, recordings))
+        if args.baseline:
+            report("the baseline", run_rushlight(args.baseline, flags, recordings))
+        for peer in args.peers:
+            report(PEERS[peer], run_peer(args, recordings, peer))
+    ours = runs.pop("rushlight")
+    print("stages", {stage: round(statistics.median(run.stages[stage] for run in ours), 2) for stage in ours[0].stages})
+    for name, theirs in runs.items():
+        ratios = [other.seconds / own.seconds for other, own in zip(theirs, ours, strict=True)]
+        print(f"speedup over {name}: {statistics.median(ratios):.2f}")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,9 @@ from harness import CACHE, hub_file
 def converted(model: str, precision: str) -> Path:
     """Convert the hub checkpoint to CTranslate2's format, once."""
     folder = CACHE / f"{model}-{precision}"
-    if (folder / "tokenizer.json").exists():
+    # Without this file, the peer takes every model to have 80 mel bins.
+    features = folder / "preprocessor_config.json"
+    if features.exists():
         return folder
     import numpy as np
     from ctranslate2.specs import WhisperSpec
@@ -66,6 +68,7 @@ def converted(model: str, precision: str) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     spec.save(str(folder))
     (folder / "tokenizer.json").write_bytes(tokenizer.read_bytes())
+    features.write_bytes(hub_file(model, features.name).read_bytes())
     return folder
 
 
