@@ -23,8 +23,15 @@ fn compile_kernels() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=kernels");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let nvcc = find_nvcc();
-    let cap = setting("CUDA_COMPUTE_CAP").unwrap_or(OLDEST_COMPUTE_CAP.into());
-    let arch = format!("-arch=compute_{}", cap.trim_start_matches("sm_").replace('.', ""));
+    let cap = setting("CUDA_COMPUTE_CAP").or_else(installed_compute_cap).unwrap_or(OLDEST_COMPUTE_CAP.into());
+    let cap = cap.trim_start_matches("sm_").replace('.', "");
+    let arch = format!("-arch=compute_{cap}");
+    println!("cargo::rustc-env=RUSHLIGHT_COMPUTE_CAP={cap}");
+    if cap != OLDEST_COMPUTE_CAP {
+        println!(
+            "cargo::warning=this build is for sm_{cap}; to run on every GPU, set CUDA_COMPUTE_CAP={OLDEST_COMPUTE_CAP}"
+        );
+    }
 
     let mut jobs = Vec::new();
     for entry in fs::read_dir("kernels")? {
@@ -51,6 +58,14 @@ fn compile_kernels() -> Result<(), Box<dyn Error>> {
         table += &format!("({name:?}, include_str!(\"{name}.ptx\")),");
     }
     Ok(fs::write(out.join("ptx.rs"), format!("&[{table}]"))?)
+}
+
+/// The first GPU's, which is what candle's own kernels are built for unless they are told otherwise.
+fn installed_compute_cap() -> Option<String> {
+    let query =
+        Command::new("nvidia-smi").args(["--query-gpu=compute_cap", "--format=csv,noheader"]).output();
+    let answer = query.ok().filter(|answer| answer.status.success())?.stdout;
+    String::from_utf8_lossy(&answer).lines().next().map(|cap| cap.trim().to_owned())
 }
 
 /// `NVCC`, or else the first on the path, or else the one in the toolkit's folder.

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measure what folding the padding changes: errors, languages, no-speech probabilities and word times.
+"""Measure what folding changes: errors, languages, no-speech probabilities and word times.
 
     benches/folding.py --speech FOLDER [--model small]
 
@@ -33,7 +33,8 @@ def main() -> None:
     pairs: list[tuple[Result, Result]] = []
     for name in ("short", "languages"):
         recordings, flags = read_set(args.speech, name), ["--model", args.model, "--word-timestamps"]
-        folded, full = (run_rushlight(args.bin, [*flags, f"--fold-padding={on}"], recordings) for on in (True, False))
+        unfolded = ["--fold-padding=False", "--fold-audio=False"]
+        folded, full = (run_rushlight(args.bin, flags + more, recordings) for more in ([], unfolded))
         errors = [error_rate(recordings, run.texts, english=name == "short") for run in (folded, full)]
         print(f"{name}: {errors[0]:.2f}% errors folded, {errors[1]:.2f}% not", flush=True)
         pairs += zip(folded.results, full.results, strict=True)

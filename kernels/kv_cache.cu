@@ -24,25 +24,26 @@ template <typename T> DEVICE void write_entries(const WriteParams &p) {
 struct Params {
     Strided output, queries, cache;
     const float *key_bias;
-    // Each query's start and end, and then the list that they index, if there is one.
-    const uint32_t *reads;
-    float *shares;  // [rows, heads, splits, head_width + 2]
-    uint32_t rows, heads, head_width, splits, listed;
+    const uint32_t *spans;  // Each query's start and end.
+    const uint32_t *list;   // What the spans index. Null if that is the cache itself.
+    float *shares;          // [rows, heads, splits, head_width + 2]
+    uint32_t *arrivals;     // [rows, heads], and zero between launches.
+    uint32_t heads, head_width, splits;
     float scale;
 };
-static_assert(sizeof(Params) == 96);
+static_assert(sizeof(Params) == 104);
 
 // A share is the attention to some of a query's entries: a head's sum of values weighted by exp(score - top),
 // then that top score, then the sum of the weights. This is one column of several shares together.
 struct Merged {
     float sum, top, weight;
 
-    static DEVICE Merged of(const float *shares, uint32_t count, uint32_t head_width, uint32_t column) {
+    static DEVICE Merged of(const volatile float *shares, uint32_t count, uint32_t head_width, uint32_t column) {
         const uint32_t length = head_width + 2;
         Merged all = {0, LOWEST, 0};
         for (uint32_t i = 0; i < count; i++) all.top = fmaxf(all.top, shares[i * length + head_width]);
         for (uint32_t i = 0; i < count; i++) {
-            const float *share = shares + i * length;
+            const volatile float *share = shares + i * length;
             const float factor = __expf(share[head_width] - all.top);
             all.sum += factor * share[column];
             all.weight += factor * share[head_width + 1];
@@ -67,10 +68,9 @@ template <typename T, uint32_t LANES> DEVICE void attend(const Params &p, float 
     // Lanes past the head's end read its first piece against a query of zeros, which keeps the loop unbranched.
     const bool inside = piece < p.head_width;
     const uint32_t column = blockIdx.y * p.head_width + (inside ? piece : 0), width = p.heads * p.head_width;
-    const uint32_t first = p.reads[2 * blockIdx.x], last = p.reads[2 * blockIdx.x + 1];
+    const uint32_t first = p.spans[2 * blockIdx.x], last = p.spans[2 * blockIdx.x + 1];
     const uint32_t split_length = (last - first + p.splits - 1) / p.splits;
     const uint32_t start = first + blockIdx.z * split_length, end = min(start + split_length, last);
-    const uint32_t *list = p.reads + 2 * p.rows;
 
     float query[PIECE], sums[PIECE] = {}, top = LOWEST, weight = 0;
     load_piece(p.queries.at<T>(blockIdx.x, column), query);
@@ -82,7 +82,7 @@ template <typename T, uint32_t LANES> DEVICE void attend(const Params &p, float 
 #pragma unroll
         for (uint32_t i = 0; i < DEPTH; i++) {
             const uint32_t wanted = base + i * GROUPS + group, index = min(wanted, end - 1);
-            const uint32_t entry = p.listed ? list[index] : index;
+            const uint32_t entry = p.list ? p.list[index] : index;
             load_piece(p.cache.at<T>(entry, column), keys[i]);
             load_piece(p.cache.at<T>(entry, width + column), values[i]);
             scores[i] = load(p.key_bias + entry) - (wanted < end ? 0 : INFINITY);
@@ -128,18 +128,28 @@ template <typename T, uint32_t LANES> DEVICE void attend(const Params &p, float 
     }
 }
 
-template <typename T> DEVICE void attend(const Params &p) {
-    __shared__ float shares[THREADS * PIECE + 2 * THREADS / 8];
-    if (p.head_width <= 8 * PIECE) return attend<T, 8>(p, shares);
-    p.head_width <= 16 * PIECE ? attend<T, 16>(p, shares) : attend<T, 32>(p, shares);
+// The last of a head's splits to finish merges them all, which saves a launch. It reads them as volatile, since its
+// own cache may hold older values.
+template <typename T> DEVICE void merge_if_last(const Params &p) {
+    __threadfence();
+    __syncthreads();
+    uint32_t *arrivals = p.arrivals + blockIdx.x * p.heads + blockIdx.y;
+    if (!__syncthreads_or(threadIdx.x == 0 && atomicInc(arrivals, p.splits - 1) == p.splits - 1)) return;
+    __threadfence();
+    for (uint32_t index = threadIdx.x; index < p.head_width; index += THREADS) {
+        Merged::of(share_of_split(p, 0), p.splits, p.head_width, index).write<T>(p, index);
+    }
 }
 
-// One block for each query and head, and a thread for each of the head's columns.
-template <typename T> DEVICE void merge(const Params &p) {
-    if (threadIdx.x >= p.head_width) return;
-    Merged::of(share_of_split(p, 0), p.splits, p.head_width, threadIdx.x).write<T>(p, threadIdx.x);
+template <typename T> DEVICE void attend(const Params &p) {
+    __shared__ float shares[THREADS * PIECE + 2 * THREADS / 8];
+    if (p.head_width <= 8 * PIECE) {
+        attend<T, 8>(p, shares);
+    } else {
+        p.head_width <= 16 * PIECE ? attend<T, 16>(p, shares) : attend<T, 32>(p, shares);
+    }
+    if (p.splits > 1) merge_if_last<T>(p);
 }
 
 FLOAT_KERNELS(kv_cache_write, WriteParams, 256, write_entries)
 FLOAT_KERNELS(kv_cache_attend, Params, THREADS, attend)
-FLOAT_KERNELS(kv_cache_merge, Params, 256, merge)

@@ -69,10 +69,20 @@ impl Error {
         Self::System { action: "keep the spectrogram in the temporary folder", cause }
     }
 
+    pub(crate) fn threads(cause: rayon::ThreadPoolBuildError) -> Self {
+        Self::System { action: "start the threads", cause: std::io::Error::other(cause) }
+    }
+
     /// The work ended in a way that no input should cause.
     pub(crate) fn broken(how: &str) -> Self {
         let cause = std::io::Error::other(format!("{how}; please report this"));
         Self::System { action: "go on with the transcription", cause }
+    }
+
+    /// Whether a GPU refused an allocation. candle passes the driver's and cuBLAS's errors on with no type to match.
+    pub(crate) fn is_out_of_memory(&self) -> bool {
+        let names = ["CUDA_ERROR_OUT_OF_MEMORY", "CUBLAS_STATUS_ALLOC_FAILED"];
+        matches!(self, Self::Decode(cause) if names.iter().any(|name| cause.to_string().contains(name)))
     }
 
     pub(crate) fn checkpoint(path: &Path, problem: impl Into<String>) -> Self {

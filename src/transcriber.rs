@@ -4,10 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::engine::Engine;
-use crate::ops::layers::Backend;
 use crate::transcribe::{Goal, OptionalDetector};
-use crate::whisper::load;
-use crate::whisper::model::Whisper;
+use crate::whisper::load::{self, Placement};
 use crate::{Audio, Device, Error, Event, Events, LoadOptions, Options, Precision, Transcript, hub};
 
 /// A Whisper model in memory. Clones share it, and any number of threads can use it at once. Their windows are
@@ -18,6 +16,7 @@ use crate::{Audio, Device, Error, Event, Events, LoadOptions, Options, Precision
 #[derive(Clone)]
 pub struct Transcriber {
     engine: Arc<Engine>,
+    fallback_reason: Option<Arc<str>>,
 }
 
 impl Transcriber {
@@ -28,23 +27,30 @@ impl Transcriber {
 
     /// [`Transcriber::load`] with a choice of device, precision, threads and cache.
     pub fn load_with(model: &str, options: &LoadOptions) -> Result<Self, Error> {
-        Self::load_on(options.backend()?, model, options)
+        Self::load_on(options.placement()?, model, options)
     }
 
-    pub(crate) fn load_on(backend: Backend, model: &str, options: &LoadOptions) -> Result<Self, Error> {
+    pub(crate) fn load_on(placement: Placement, model: &str, options: &LoadOptions) -> Result<Self, Error> {
         let pool = options.thread_pool()?;
         let files = hub::locate(model, &options.hub())?;
         let detector_file = hub::locate_detector(model, &options.hub());
         let (loaded, detector) =
-            pool.join(|| Whisper::load(&files, backend), || OptionalDetector::load(detector_file));
-        let mut loaded = loaded?;
-        loaded.lacks = hub::lack(model);
-        Ok(Self { engine: Engine::start(Arc::new(loaded), detector, Arc::new(pool))? })
+            pool.join(|| placement.load(&files, hub::lack(model)), || OptionalDetector::load(detector_file));
+        let (loaded, reason) = loaded?;
+        Ok(Self {
+            engine: Engine::start(loaded, detector, Arc::new(pool))?,
+            fallback_reason: reason.map(Arc::from),
+        })
     }
 
     /// The device that the model is on. It is never [`Device::Auto`].
     pub fn device(&self) -> Device {
         load::describe(&self.engine.model.backend).0
+    }
+
+    /// Why [`Device::Auto`] could not use the GPU, in a build with the `cuda` feature.
+    pub fn fallback_reason(&self) -> Option<&str> {
+        self.fallback_reason.as_deref()
     }
 
     /// The precision that the model runs at. It is never [`Precision::Auto`].
@@ -90,7 +96,7 @@ impl Transcriber {
     /// if the speech detector finds nothing.
     ///
     /// It listens only until it has heard enough, and decodes no text. Of the options, `allowed_languages`,
-    /// `clip_timestamps`, `detect_speech`, `fold_padding` and `cancel` apply.
+    /// `clip_timestamps`, `detect_speech`, `fold_padding`, `fold_audio` and `cancel` apply.
     pub fn detect_language(
         &self,
         audio: impl Into<Audio>,
@@ -101,6 +107,7 @@ impl Transcriber {
             clip_timestamps: options.clip_timestamps.clone(),
             detect_speech: options.detect_speech,
             fold_padding: options.fold_padding,
+            fold_audio: options.fold_audio,
             cancel: options.cancel.clone(),
             ..Options::default()
         };

@@ -156,3 +156,17 @@ inline __half __float2half_rn(float value) {
     const int bits = size >= 65520 ? 0x7c00 : (exponent + 14) * 1024 + lrintf(ldexpf(size, 10 - exponent));
     return {uint16_t(signbit(value) ? bits | 0x8000 : bits)};
 }
+
+// PTX's mma.m16n8k8 for f16. Lane 4g + t holds columns 2t and 2t + 1: of left rows g and g + 8, of right row g, and of
+// the sums' rows g and g + 8.
+inline void mma_m16n8k8(float (&sums)[2][2], uint32_t upper, uint32_t lower, uint32_t right) {
+    const unsigned group = emulator::lane() / 4, in_group = emulator::lane() % 4;
+    __half left[4][2][2];
+    memcpy(left, emulator::exchange(~0u, upper | uint64_t(lower) << 32, __LINE__) + 4 * group, sizeof left);
+    const uint64_t *rights = emulator::exchange(~0u, right, __LINE__) + 8 * in_group;
+    for (unsigned at = 0; at < 16; at++) {
+        const unsigned i = at / 8, lane = at / 2 % 4, column = at % 2;
+        const float value = __half2float({uint16_t(rights[4 * i + lane] >> 16 * column)});
+        for (unsigned half = 0; half < 2; half++) sums[half][i] += __half2float(left[lane][half][column]) * value;
+    }
+}

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use flume::{Receiver, Sender, TryRecvError, TrySendError};
 
+use super::inputs::Inputs;
 use super::reader;
 use super::runner::{BatchState, WhisperRunner};
 use super::scheduler::{Job, State};
@@ -32,7 +33,7 @@ pub(super) struct Outlet {
 pub(super) struct TranscriptionJob {
     transcription: Transcription,
     recordings: usize,
-    inputs: Receiver<Input>,
+    inputs: Inputs<Audio, Input>,
     stop_reading: Cancel,
     events: Sender<Event>,
     /// An event for which there was no room.
@@ -43,15 +44,16 @@ pub(super) struct TranscriptionJob {
 }
 
 impl TranscriptionJob {
-    /// Starts reading the audio, which wakes the `engine` as it comes.
+    /// Starts reading the audio, which wakes the `engine` as it comes. The model has this many `threads`.
     pub(super) fn start(
         settings: Settings,
         audio: Vec<Audio>,
         engine: &Thread,
+        threads: usize,
     ) -> Result<(Self, Outlet), Error> {
         let (recordings, stop_reading, cancel) =
             (audio.len(), Cancel::default(), settings.options.cancel.clone());
-        let inputs = reader::spawn(&settings, audio, stop_reading.clone(), engine.clone())?;
+        let inputs = reader::spawn(&settings, audio, stop_reading.clone(), (engine.clone(), threads))?;
         let (transcription, (events, receiver)) =
             (Transcription::new(settings), flume::bounded(MAX_UNREAD_EVENTS));
         let (failure, profile) = (Arc::default(), Arc::clone(&transcription.profile));
@@ -114,7 +116,8 @@ impl Job for TranscriptionJob {
             if self.transcription.finished() == self.recordings {
                 return Ok(State::Over);
             }
-            match self.transcription.takes_input().then(|| self.inputs.try_recv()) {
+            let is_last = |input: &Input| matches!(input, Input::Closed(_));
+            match self.transcription.takes_input().then(|| self.inputs.try_recv(is_last)) {
                 Some(Ok(input)) => self.transcription.take_input(input),
                 Some(Err(TryRecvError::Disconnected)) if self.transcription.is_idle() => {
                     return Err(Error::broken("the thread that reads the audio panicked"));

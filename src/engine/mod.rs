@@ -1,9 +1,10 @@
 //! Runs one model for any number of jobs. A job is one call's recordings, with its own options and events.
 //!
-//! Each job has a thread that reads its audio. The engine's own thread turns the [`Scheduler`], which lends the
+//! Each job has threads that read its audio. The engine's own thread turns the [`Scheduler`], which lends the
 //! batch's slots to the jobs' windows and steps them all together.
 
 mod events;
+mod inputs;
 mod job;
 mod reader;
 mod runner;
@@ -71,7 +72,8 @@ impl Engine {
     ) -> Result<Events, Error> {
         let settings = Settings::new(&self.model, &self.detector, options, goal, &self.steering)?;
         let (sender, thread) = self.link.as_ref().ok_or_else(has_stopped)?;
-        let (job, outlet) = TranscriptionJob::start(settings, inputs, thread.thread())?;
+        let (job, outlet) =
+            TranscriptionJob::start(settings, inputs, thread.thread(), self.pool.current_num_threads())?;
         sender.send(job).map_err(|_| has_stopped())?;
         self.wake();
         Ok(Events::new(outlet, Arc::clone(self)))

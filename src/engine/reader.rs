@@ -1,58 +1,65 @@
-//! The thread that decodes a job's audio into passages while the model works on earlier ones.
+//! Decodes a recording into passages while the model works on earlier ones.
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::thread::{self, Thread};
+use std::thread::Thread;
 
-use flume::{Receiver, Sender};
+use flume::Sender;
 
+use super::inputs::Inputs;
 use crate::audio::AudioStream;
 use crate::speech::{Segmenter, SpeechChunk};
 use crate::time::{SAMPLE_RATE, Samples, Seconds, Span, Unit};
 use crate::transcribe::{Input, Passage, Settings, Summary};
 use crate::whisper::mel::{MelFilters, MelWriter};
-use crate::{Audio, Cancel, Error};
+use crate::{Audio, Cancel, Error, Options};
 
-/// Messages that may wait for the model. Few are needed, since reading is far faster than encoding.
-const READ_AHEAD: usize = 6;
+/// The CPU threads of the model that one reader keeps busy, and the most readers of a job.
+const THREADS_PER_READER: usize = 4;
+const MOST_READERS: usize = 8;
 /// While no speech comes, progress is reported after this much.
 const QUIET_REPORT: Samples = Samples(30 * SAMPLE_RATE);
 /// A shorter gap between passages is a pause, and is not listed as dropped.
 const SHORTEST_LISTED: Samples = Samples(SAMPLE_RATE);
 
-/// The thread ends when the recordings do, or soon after `stop` is set and the receiver is dropped.
+/// The threads end soon after `stop` is set and the inputs are dropped.
 pub(super) fn spawn(
     settings: &Settings,
     audio: Vec<Audio>,
     stop: Cancel,
-    engine: Thread,
-) -> Result<Receiver<Input>, Error> {
-    let (sender, receiver) = flume::bounded(READ_AHEAD);
-    let reader = Reader {
-        filters: Arc::clone(&settings.model.mel),
-        detects_speech: settings.options.detect_speech,
-        clip_times: settings.options.clip_timestamps.clone(),
-        stop,
-        sender,
-        engine,
+    (engine, threads): (Thread, usize),
+) -> Result<Inputs<Audio, Input>, Error> {
+    let (filters, Options { detect_speech, clip_timestamps, .. }) =
+        (Arc::clone(&settings.model.mel), &settings.options);
+    let (detects_speech, clip_times) = (*detect_speech, clip_timestamps.clone());
+    let read = move |audio, sender| {
+        let reader = Reader {
+            filters: &filters,
+            detects_speech,
+            clip_times: &clip_times,
+            stop: &stop,
+            sender,
+            engine: &engine,
+        };
+        // It fails only if nobody is listening.
+        let _ = reader.send(Input::Closed(reader.read(audio)));
     };
-    let work = move || audio.into_iter().try_for_each(|audio| reader.send(Input::Closed(reader.read(audio))));
-    let spawned = thread::Builder::new().name("rushlight-audio".into()).spawn(work);
-    spawned.map_err(|cause| Error::System { action: "start the audio thread", cause })?;
-    Ok(receiver)
+    let is_on_cpu = settings.model.backend.device().is_cpu();
+    let readers = if is_on_cpu { threads.div_ceil(THREADS_PER_READER) } else { threads };
+    Inputs::spawn(audio, readers.min(MOST_READERS), read)
 }
 
 /// It holds no model, since a read that never returns would keep that in memory.
-struct Reader {
-    filters: Arc<MelFilters>,
+struct Reader<'a> {
+    filters: &'a MelFilters,
     detects_speech: bool,
-    clip_times: Vec<Seconds>,
-    stop: Cancel,
+    clip_times: &'a [Seconds],
+    stop: &'a Cancel,
     sender: Sender<Input>,
-    engine: Thread,
+    engine: &'a Thread,
 }
 
-impl Reader {
+impl Reader<'_> {
     fn send(&self, input: Input) -> Result<(), Error> {
         self.sender.send(input).map_err(|_| Error::Cancelled)?;
         self.engine.unpark();
@@ -64,7 +71,10 @@ impl Reader {
     }
 
     fn read(&self, audio: Audio) -> Result<Summary, Error> {
-        let stream = audio.open(&self.stop);
+        if self.stop.is_cancelled() {
+            return Err(Error::Cancelled);
+        }
+        let stream = audio.open(self.stop);
         self.send(Input::Opened { length: stream.as_ref().ok().and_then(AudioStream::duration_hint) })?;
         let (mut stream, mut speech) = (stream?, Vec::new());
         let (length, skipped) = if self.detects_speech {
@@ -83,7 +93,7 @@ impl Reader {
 
     /// The parts to transcribe.
     fn clips<U: Unit>(&self) -> impl Iterator<Item = Range<U>> {
-        let times = if self.clip_times.is_empty() { &[0.0][..] } else { &self.clip_times };
+        let times = if self.clip_times.is_empty() { &[0.0][..] } else { self.clip_times };
         times
             .chunks(2)
             .map(|pair| U::nearest(pair[0])..U::nearest(pair.get(1).copied().unwrap_or(Seconds::MAX)))
@@ -91,7 +101,7 @@ impl Reader {
 
     /// Sends the recording as one passage, and returns its length.
     fn send_whole(&self, stream: &mut AudioStream) -> Result<Samples, Error> {
-        let (mut mel, mut length) = (MelWriter::new(&self.filters), Samples(0));
+        let (mut mel, mut length) = (MelWriter::new(self.filters), Samples(0));
         while let Some(samples) = self.next_chunk(stream)? {
             mel.push(&samples).map_err(Error::spool)?;
             length.0 += samples.len();
@@ -137,7 +147,7 @@ impl Reader {
 
     fn send_chunks(&self, chunks: Vec<SpeechChunk>, sent: &mut Vec<Range<Samples>>) -> Result<(), Error> {
         chunks.into_iter().try_for_each(|chunk| {
-            let mut mel = MelWriter::new(&self.filters);
+            let mut mel = MelWriter::new(self.filters);
             let mel = mel.push(&chunk.samples).and_then(|()| mel.finish()).map_err(Error::spool)?;
             sent.push(chunk.start..chunk.start + chunk.length);
             self.send(Input::Passage(Passage::of_speech(mel, chunk)))

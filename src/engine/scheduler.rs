@@ -72,13 +72,22 @@ pub(super) struct Scheduler<J: Job> {
     jobs: VecDeque<Entry<J>>,
     /// The slots in use at once, unless a job asks for more.
     usual_slots: usize,
+    /// The slots that the memory is thought to have room for.
+    slot_limit: usize,
     rows: usize,
     admitted_since_step: usize,
 }
 
 impl<J: Job> Scheduler<J> {
     pub(super) fn new(runner: J::Runner, usual_slots: usize, rows: usize) -> Self {
-        Self { runner, jobs: VecDeque::new(), usual_slots, rows, admitted_since_step: 0 }
+        Self {
+            runner,
+            jobs: VecDeque::new(),
+            usual_slots,
+            slot_limit: usize::MAX,
+            rows,
+            admitted_since_step: 0,
+        }
     }
 
     pub(super) fn submit(&mut self, job: J) {
@@ -100,6 +109,7 @@ impl<J: Job> Scheduler<J> {
         } else {
             if self.is_empty() {
                 self.runner.reset();
+                self.slot_limit = usize::MAX;
             }
             return false;
         }
@@ -129,8 +139,8 @@ impl<J: Job> Scheduler<J> {
             (slots + holder.slots.len(), rows + holder.slots.len() * holder.job.size().1)
         });
         // One slot is kept spare for a job that has none, so that it need not wait for a long job's window.
-        let fits =
-            slots < capacity + usize::from(entry.slots.is_empty()) && rows + entry.job.size().1 <= self.rows;
+        let room = self.slot_limit.min(capacity + usize::from(entry.slots.is_empty()));
+        let fits = slots < room && rows + entry.job.size().1 <= self.rows;
         let may_mix =
             self.holders().all(|(at, holder)| at == index || !(holder.is_suspect || entry.is_suspect));
         // A window may leave its slot at once, and a run of those must not hold up the rest.
@@ -142,9 +152,10 @@ impl<J: Job> Scheduler<J> {
         let is_free = |slot: &usize| self.jobs.iter().all(|entry| !entry.slots.contains(slot));
         let slot = (0..).find(is_free).unwrap_or_default();
         self.admitted_since_step += 1;
+        self.jobs[index].slots.push(slot);
         match guarded(|| self.jobs[index].job.admit(&mut self.runner, slot)) {
             Ok(has_taken) => {
-                self.jobs[index].slots.extend(has_taken.then_some(slot));
+                self.jobs[index].slots.pop_if(|_| !has_taken);
                 self.jobs[index].has_had_turn = true;
                 self.jobs.make_contiguous()[index..].rotate_left(1);
             }
@@ -174,14 +185,18 @@ impl<J: Job> Scheduler<J> {
         }
     }
 
-    /// After a fault the runner's state is unknown, so every window in it starts again. The fault ends the job
-    /// that was running or, if several were, is traced by running each alone.
+    /// After a fault the runner's state is unknown, so every window in it starts again. Too little memory halves the
+    /// batch, while it can. Any other fault ends the job that was running or, if several were, is traced by running
+    /// each alone.
     fn recover(&mut self, running: &[usize], error: Error) {
         self.runner.reset();
-        running.iter().for_each(|&index| self.jobs[index].is_suspect = true);
-        self.jobs.iter_mut().for_each(|entry| entry.slots.clear());
-        if let &[culprit] = running {
+        let slots: usize = self.jobs.iter_mut().map(|entry| entry.slots.drain(..).count()).sum();
+        if error.is_out_of_memory() && slots > 1 {
+            self.slot_limit = slots / 2;
+        } else if let &[culprit] = running {
             self.remove(culprit, Some(error));
+        } else {
+            running.iter().for_each(|&index| self.jobs[index].is_suspect = true);
         }
         self.jobs.iter_mut().for_each(|entry| entry.job.preempt());
     }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::{
-    Finish, Isa, Kernel, LANES, Matrix, OperandBuffer, Rows, RowsMut, Storage, TILE_ROWS, Vector, at_least,
-    math,
+    Finish, Isa, Kernel, LANES, Matrix, OperandBuffer, Rounding, Rows, RowsMut, Storage, TILE_ROWS, Vector,
+    at_least, math,
 };
 
 /// Queries scored at once: their scores stay in the nearest caches.
@@ -54,7 +54,7 @@ impl Head {
 
     /// Each query's scores before the softmax, up to a constant per query.
     pub(crate) fn score(&self, isa: Isa, queries: Rows, scores: &mut RowsMut, operand: &mut OperandBuffer) {
-        let queries = operand.prepare(isa, queries, None, self.keys.is_int8());
+        let queries = operand.prepare(isa, queries, None, self.keys.needs(Rounding::Fine));
         self.keys.multiply(isa, queries, scores, Finish::Store);
     }
 
@@ -76,7 +76,7 @@ impl Head {
                 *total = isa.run(Exponentiate(row));
             }
             let weights = Rows::new(scores, count, self.positions, width);
-            let weights = buffer.operand.prepare(isa, weights, None, self.values.is_int8());
+            let weights = buffer.operand.prepare(isa, weights, None, self.values.needs(Rounding::Fine));
             self.values.multiply(isa, weights, &mut output, Finish::Store);
             for (row, total) in totals[..count].iter().enumerate() {
                 let inverse = 1.0 / total;
@@ -89,7 +89,7 @@ impl Head {
 }
 
 /// Starts fetching some of a head's rows. They are too far apart for the CPU to do so by itself.
-struct Prefetch<'a>(Rows<'a>, Range<usize>);
+pub(super) struct Prefetch<'a>(pub(super) Rows<'a>, pub(super) Range<usize>);
 
 impl Kernel for Prefetch<'_> {
     type Output = ();
@@ -103,10 +103,10 @@ impl Kernel for Prefetch<'_> {
 }
 
 /// Copies rows less their mean, times `scale`, and returns the mean.
-struct Centre<'a> {
-    rows: Rows<'a>,
-    scale: f32,
-    target: &'a mut [f32],
+pub(super) struct Centre<'a> {
+    pub(super) rows: Rows<'a>,
+    pub(super) scale: f32,
+    pub(super) target: &'a mut [f32],
 }
 
 impl Kernel for Centre<'_> {

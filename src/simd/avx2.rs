@@ -32,6 +32,7 @@ struct Avx2<const VNNI: bool>([__m256; 2]);
 impl<const VNNI: bool> Vector for Avx2<VNNI> {
     type Int = [__m256i; 2];
     const TILE_WIDTH: usize = 1;
+    const SHARES_UNIT: bool = !VNNI;
 
     #[inline(always)]
     fn splat(value: f32) -> Self {
@@ -211,9 +212,31 @@ impl<const VNNI: bool> Vector for Avx2<VNNI> {
     }
 
     #[inline(always)]
+    fn zip(self, other: Self) -> [Self; 2] {
+        let mut halves = [self; 2];
+        for (index, half) in halves.iter_mut().enumerate() {
+            // SAFETY: the CPU has the features; see `Vector`.
+            half.0 = unsafe {
+                let (low, high) = (
+                    _mm256_unpacklo_ps(self.0[index], other.0[index]),
+                    _mm256_unpackhi_ps(self.0[index], other.0[index]),
+                );
+                [_mm256_permute2f128_ps::<0x20>(low, high), _mm256_permute2f128_ps::<0x31>(low, high)]
+            };
+        }
+        halves
+    }
+
+    #[inline(always)]
     fn prefetch<T>(value: &T) {
         // SAFETY: every x86-64 CPU has it, and it only hints.
         unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast()) }
+    }
+
+    #[inline(always)]
+    fn prefetch_far<T>(value: &T) {
+        // SAFETY: every x86-64 CPU has it, and it only hints.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(value).cast()) }
     }
 
     #[inline(always)]
@@ -268,6 +291,38 @@ impl<const VNNI: bool> Vector for Avx2<VNNI> {
     }
 
     #[inline(always)]
+    fn add_block(total: Self, sums: Self::Int, block: &Block) -> Self {
+        if VNNI {
+            return Self::int_finish(sums).mul_add(Self::splat(block.scale), total);
+        }
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe {
+            // The step that widens the sums scales them too, so the total holds integers.
+            let multiplier = broadcast(&block.multiplier);
+            let low =
+                _mm256_add_epi32(_mm256_madd_epi16(sums[0], multiplier), _mm256_castps_si256(total.0[0]));
+            let high =
+                _mm256_add_epi32(_mm256_madd_epi16(sums[1], multiplier), _mm256_castps_si256(total.0[1]));
+            Self([_mm256_castsi256_ps(low), _mm256_castsi256_ps(high)])
+        }
+    }
+
+    #[inline(always)]
+    fn finish_blocks(total: Self, block: &Block) -> Self {
+        if VNNI {
+            return total;
+        }
+        // SAFETY: the CPU has the features; see `Vector`.
+        let whole = unsafe {
+            [
+                _mm256_cvtepi32_ps(_mm256_castps_si256(total.0[0])),
+                _mm256_cvtepi32_ps(_mm256_castps_si256(total.0[1])),
+            ]
+        };
+        Self(whole).mul(Self::splat(block.scale))
+    }
+
+    #[inline(always)]
     fn quantize(row: &[f32], blocks: &mut [Block], step: usize) {
         // SAFETY: the CPU has the features; see `Vector`.
         unsafe { avx2_quantize::quantize::<Self, VNNI>(row, blocks, step) }
@@ -285,6 +340,23 @@ impl<const VNNI: bool> Vector for Avx2<VNNI> {
         let sums = unsafe { block_sums(rows, panels[0]) };
         std::array::from_fn(|r| [sums[r]; P])
     }
+}
+
+/// In assembly for the same reason as [`block_sums`].
+#[inline]
+#[target_feature(enable = "avx2")]
+fn broadcast(value: &i32) -> __m256i {
+    let repeated;
+    // SAFETY: it reads `value`, and writes only its output.
+    unsafe {
+        asm!(
+            "vbroadcastss {repeated}, dword ptr [{value}]",
+            value = in(reg) value,
+            repeated = out(ymm_reg) repeated,
+            options(pure, readonly, nostack, preserves_flags),
+        );
+    }
+    repeated
 }
 
 /// Adds one quad of one row, if the tile has that row, to the row's two registers.

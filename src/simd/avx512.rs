@@ -6,13 +6,16 @@ use std::mem::transmute;
 use half::{bf16, f16};
 
 use super::int8::Block;
-use super::{Kernel, LANES, Vector, avx2_quantize};
+use super::{Kernel, LANES, Vector, avx2_quantize, math};
 
 pub(super) fn detected() -> bool {
-    super::avx2::detected() && is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512vnni")
+    super::avx2::detected()
+        && is_x86_feature_detected!("avx512f")
+        && is_x86_feature_detected!("avx512dq")
+        && is_x86_feature_detected!("avx512vnni")
 }
 
-#[target_feature(enable = "avx512f,avx512vnni")]
+#[target_feature(enable = "avx512f,avx512dq,avx512vnni")]
 pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
     kernel.run::<Avx512>()
 }
@@ -22,7 +25,9 @@ struct Avx512(__m512);
 
 impl Vector for Avx512 {
     type Int = __m512i;
-    const TILE_WIDTH: usize = 2;
+    const TILE_WIDTH: usize = 4;
+    // Eight would be a little faster, but moves the probabilities of words half as much again.
+    const SPAN: usize = 4;
 
     #[inline(always)]
     fn splat(value: f32) -> Self {
@@ -154,6 +159,36 @@ impl Vector for Avx512 {
     fn prefetch<T>(value: &T) {
         // SAFETY: every x86-64 CPU has it, and it only hints.
         unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast()) }
+    }
+
+    #[inline(always)]
+    fn prefetch_far<T>(value: &T) {
+        // SAFETY: every x86-64 CPU has it, and it only hints.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(value).cast()) }
+    }
+
+    #[inline(always)]
+    fn zip(self, other: Self) -> [Self; 2] {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe {
+            let low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+            let high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
+            [
+                Self(_mm512_permutex2var_ps(self.0, low, other.0)),
+                Self(_mm512_permutex2var_ps(self.0, high, other.0)),
+            ]
+        }
+    }
+
+    #[inline(always)]
+    fn rough_exp2(self) -> Self {
+        let x = self.max(Self::splat(math::LOWEST_POWER)).0;
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe {
+            // Scaling takes the whole part of its power by rounding down.
+            let rest = Self(_mm512_reduce_ps::<{ _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC }>(x));
+            Self(_mm512_scalef_ps(math::polynomial(rest, [0.337_189_44, 0.657_636_3, 1.001_724_8]).0, x))
+        }
     }
 
     #[inline(always)]

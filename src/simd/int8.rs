@@ -9,17 +9,26 @@
 //!   lane's sum fits.
 //!
 //! Weights have a scale per row and activations one per block, which keeps their outliers local. Either
-//! is then about 1% off. All instruction sets use the same bytes and get the same sums.
+//! is then about 1% off.
+//!
+//! Sums of 32 bits need neither bound. There a span of several blocks can share a scale and use the whole range of
+//! a byte, so that fewer instructions go on scaling.
+
+use std::array::from_fn;
 
 use super::math::{ROUNDER, round};
+use super::vector::CACHE_LINE;
 use super::{LANES, Rows, Vector};
 
 pub(super) const BLOCK: usize = 2 * LANES;
 pub(super) const QUADS: usize = BLOCK / 4;
 
+/// The places of a quad's values in their block, from the first one's.
+const QUAD_OFFSETS: [usize; 4] = [0, LANES, 1, LANES + 1];
+
 // Rounding sixteen values adds at most 2 to their length, and (160 + 2) × (200 + 2) < 2¹⁵.
 pub(super) const ACTIVATION_LENGTH: f32 = 160.0;
-const WEIGHT_LENGTH: f32 = 200.0;
+pub(super) const WEIGHT_LENGTH: f32 = 200.0;
 /// Rounding adds at most 1 to it.
 pub(super) const LARGEST_PAIR: f32 = 127.0;
 pub(super) const SMALLEST_SCALE: f32 = 1e-18;
@@ -29,8 +38,12 @@ pub(super) const SMALLEST_SCALE: f32 = 1e-18;
 #[repr(C)]
 pub(crate) struct Block {
     pub(super) quads: [[i8; 4]; QUADS],
+    /// After [`share_unit`], the row's unit.
     pub(super) scale: f32,
+    /// In a span, that of the whole span. Only the first block has it and the scale.
     pub(super) offset: i32,
+    /// The scale as a multiple of its row's unit, in both halves. [`share_unit`] sets it.
+    pub(super) multiplier: i32,
 }
 
 /// Thirty-two weights, each plus 128, for each of a panel's outputs: four of each output to a line.
@@ -42,19 +55,57 @@ pub(super) fn block_sums<V: Vector, const R: usize, const P: usize>(
     rows: &[Block; R],
     panels: [&WeightBlock; P],
 ) -> [[V::Int; P]; R] {
+    let mut sums = start_sums::<V, R, P>(rows);
+    add_sums::<V, R, P>(&mut sums, rows, panels);
+    sums
+}
+
+/// The same for a span. It is not empty, and each panel is at least as long. `P` lines of `ahead` are fetched with each
+/// block, while they last: in a burst, they would stall the loop.
+#[inline(always)]
+pub(super) fn span_sums<V: Vector, const R: usize, const P: usize>(
+    span: &[[Block; R]],
+    panels: [&[WeightBlock]; P],
+    ahead: &[[[u8; CACHE_LINE]; P]],
+) -> [[V::Int; P]; R] {
+    if V::SPAN == 1 {
+        ahead.first().into_iter().flatten().for_each(V::prefetch_far);
+        return V::int_block(&span[0], from_fn(|p| &panels[p][0]));
+    }
+    let mut sums = start_sums::<V, R, P>(&span[0]);
+    for (k, rows) in span.iter().enumerate() {
+        ahead.get(k).into_iter().flatten().for_each(V::prefetch_far);
+        add_sums::<V, R, P>(&mut sums, rows, from_fn(|p| &panels[p][k]));
+    }
+    sums
+}
+
+#[inline(always)]
+fn start_sums<V: Vector, const R: usize, const P: usize>(rows: &[Block; R]) -> [[V::Int; P]; R] {
     let mut sums = [[V::int_start(0); P]; R];
     for r in 0..R {
         sums[r] = [V::int_start(rows[r].offset); P];
     }
+    sums
+}
+
+#[inline(always)]
+fn add_sums<V: Vector, const R: usize, const P: usize>(
+    sums: &mut [[V::Int; P]; R],
+    rows: &[Block; R],
+    panels: [&WeightBlock; P],
+) {
     for quad in 0..QUADS {
-        for (p, panel) in panels.iter().enumerate() {
-            let weights = V::int_weights(&panel[quad]);
-            for r in 0..R {
-                sums[r][p] = V::int_dot(sums[r][p], weights, rows[r].quads[quad]);
+        let mut weights = [V::int_start(0); P];
+        for p in 0..P {
+            weights[p] = V::int_weights(&panels[p][quad]);
+        }
+        for r in 0..R {
+            for p in 0..P {
+                sums[r][p] = V::int_dot(sums[r][p], weights[p], rows[r].quads[quad]);
             }
         }
     }
-    sums
 }
 
 #[inline(always)]
@@ -95,6 +146,47 @@ pub(super) fn quantize_activations<V: Vector>(row: &[f32], blocks: &mut [Block],
     }
 }
 
+/// Writes a row to every `step`-th block, with a scale for each `span` of them. That is at most [`Vector::SPAN`].
+#[inline(always)]
+pub(super) fn quantize_spans<V: Vector>(row: &[f32], blocks: &mut [Block], step: usize, span: usize) {
+    if V::SPAN == 1 || span == 1 {
+        return V::quantize(row, blocks, step);
+    }
+    for (index, values) in row.chunks(span * BLOCK).enumerate() {
+        let mut largest = V::splat(SMALLEST_SCALE);
+        for values in values.chunks(BLOCK) {
+            let (first, second) = halves::<V>(values);
+            largest = first.abs().max(second.abs()).max(largest);
+        }
+        blocks[index * span * step].scale = largest.max_lane() * (1.0 / 127.0);
+    }
+    for (index, values) in row.chunks(span * BLOCK).enumerate() {
+        let blocks = &mut blocks[index * span * step..];
+        let (inverse, mut total) = (V::splat(1.0 / blocks[0].scale), V::splat(0.0));
+        for (index, values) in values.chunks(BLOCK).enumerate() {
+            let (first, second) = halves::<V>(values);
+            let (first, second) = (round(first.mul(inverse)), round(second.mul(inverse)));
+            blocks[index * step].quads.as_flattened_mut().copy_from_slice(&first.interleave_bytes(second));
+            total = total.add(first.add(second));
+        }
+        blocks[0].offset = V::int_offset([small_integer(total.sum()), 0]);
+    }
+}
+
+/// Rounds the scales of a row's blocks, which are every `step`-th, to whole multiples of one unit. The multiples add
+/// up to less than 2¹⁵, so the row's sum fits in 32 bits. What this changes is small beside the rounding of the values.
+#[inline(always)]
+pub(super) fn share_unit(blocks: &mut [Block], step: usize, count: usize) {
+    let total: f32 = (0..count).map(|index| blocks[index * step].scale).sum();
+    let unit = total / (f32::from(i16::MAX) - count as f32);
+    let inverse = 1.0 / unit;
+    for index in 0..count {
+        let block = &mut blocks[index * step];
+        block.multiplier = small_integer(block.scale * inverse).wrapping_mul(0x1_0001);
+        block.scale = unit;
+    }
+}
+
 /// `as i32` for a whole number under 2²², without the cost of its saturation.
 #[inline(always)]
 fn small_integer(value: f32) -> i32 {
@@ -129,6 +221,21 @@ pub(super) fn quantize_weights<V: Vector>(row: &[f32], panel: &mut [WeightBlock]
     scale
 }
 
+/// Reads back what [`quantize_weights`] wrote, before its scale.
+#[inline(always)]
+pub(super) fn read_weights(panel: &[WeightBlock], lane: usize, row: &mut [f32]) {
+    for (values, block) in row.chunks_mut(BLOCK).zip(panel) {
+        let mut bytes = [0; BLOCK];
+        for (quad, line) in block.iter().enumerate() {
+            QUAD_OFFSETS
+                .iter()
+                .zip(line.as_chunks::<4>().0[lane])
+                .for_each(|(offset, byte)| bytes[2 * quad + offset] = byte);
+        }
+        values.iter_mut().zip(bytes).for_each(|(value, byte)| *value = f32::from(byte) - 128.0);
+    }
+}
+
 /// [`quantize_weights`] for a whole panel, whose weights are the first sixteen columns of `columns`.
 #[inline(always)]
 pub(super) fn quantize_weight_columns<V: Vector>(columns: Rows, panel: &mut [WeightBlock]) -> [f32; LANES] {
@@ -147,19 +254,36 @@ pub(super) fn quantize_weight_columns<V: Vector>(columns: Rows, panel: &mut [Wei
     }
     let inverse = V::splat(1.0).div(V::load(&scales));
     for (index, bytes) in panel.as_flattened_mut().iter_mut().enumerate() {
-        let (first, mut quads) = (index / QUADS * BLOCK + index % QUADS * 2, [0_u32; LANES]);
-        for (place, offset) in [0, LANES, 1, LANES + 1].into_iter().enumerate() {
-            let shifted =
-                line::<V>(columns, first + offset).mul_add(inverse, V::splat(ROUNDER + 128.0)).to_array();
-            for lane in 0..LANES {
-                quads[lane] |= (shifted[lane].to_bits() & 0xff) << (8 * place);
-            }
+        let (first, mut quad) = (index / QUADS * BLOCK + index % QUADS * 2, [inverse; 4]);
+        for (values, offset) in quad.iter_mut().zip(QUAD_OFFSETS) {
+            *values = line::<V>(columns, first + offset);
         }
-        for (target, quad) in bytes.as_chunks_mut().0.iter_mut().zip(quads) {
-            *target = quad.to_le_bytes();
-        }
+        store_quad(quad, inverse, 128.0, bytes);
     }
     scales
+}
+
+/// Writes one block of a panel, given as a vector for each place, as `value * inverse + zero`.
+#[inline(always)]
+pub(super) fn store_block<V: Vector>(values: &[V; BLOCK], inverse: V, zero: f32, block: &mut WeightBlock) {
+    for (index, bytes) in block.iter_mut().enumerate() {
+        store_quad(QUAD_OFFSETS.map(|offset| values[2 * index + offset]), inverse, zero, bytes);
+    }
+}
+
+#[inline(always)]
+fn store_quad<V: Vector>(quad: [V; 4], inverse: V, zero: f32, line: &mut [u8; 4 * LANES]) {
+    // A rounded value is a byte below the rounder's own bits. Those that the shifts leave are cancelled here.
+    let mut words = [ROUNDER.to_bits() ^ ROUNDER.to_bits() << 8; LANES];
+    for (place, values) in quad.into_iter().enumerate() {
+        let shifted = values.mul_add(inverse, V::splat(ROUNDER + zero)).to_array();
+        for lane in 0..LANES {
+            words[lane] ^= shifted[lane].to_bits() << (8 * place);
+        }
+    }
+    for (target, word) in line.as_chunks_mut().0.iter_mut().zip(words) {
+        *target = word.to_le_bytes();
+    }
 }
 
 /// The first sixteen values of a row, or zeros past the last one.

@@ -6,7 +6,7 @@ use half::f16;
 
 use super::aligned::Aligned;
 use super::int8::{self, BLOCK, QUADS};
-use super::{Element, Isa, Kernel, LANES, Rows, Vector};
+use super::{Element, Isa, Kernel, LANES, Rounding, Rows, Vector};
 
 /// How a [`Matrix`] keeps its values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +75,20 @@ impl Matrix {
     /// The number of outputs, padding included.
     pub(crate) fn outputs(&self) -> usize {
         self.biases.len() * LANES
+    }
+
+    /// Writes an output's weights as whole numbers, and returns their scale. `None` unless they are kept as bytes.
+    #[inline(always)]
+    pub(crate) fn read_bytes(&self, output: usize, target: &mut [f32]) -> Option<f32> {
+        let (Panels::Int8(values), depth) = (&self.panels, self.depth.div_ceil(BLOCK)) else { return None };
+        let blocks = values.get().as_chunks().0.as_chunks().0;
+        int8::read_weights(blocks.get(output / LANES * depth..)?, output % LANES, target);
+        self.scales.as_flattened().get(output).copied()
+    }
+
+    /// How to prepare an operand, where bytes would be rounded as `rounding` says.
+    pub(crate) fn needs(&self, rounding: Rounding) -> Rounding {
+        if self.is_int8() { rounding } else { Rounding::None }
     }
 
     pub(crate) fn is_int8(&self) -> bool {

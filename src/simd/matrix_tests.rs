@@ -23,14 +23,14 @@ fn assert_close(found: &[f32], expected: &[f64], share: f64, context: impl std::
 fn product(isa: Isa, matrix: &Matrix, input: Rows, outputs: usize, finish: Finish) -> Vec<f32> {
     let mut padded = vec![1.0; input.count() * matrix.outputs()];
     let mut buffer = OperandBuffer::default();
-    let input = buffer.prepare(isa, input, None, matrix.is_int8());
+    let input = buffer.prepare(isa, input, None, matrix.needs(Rounding::Coarse));
     matrix.multiply(isa, input, &mut RowsMut::dense(&mut padded, matrix.outputs()), finish);
     padded.chunks(matrix.outputs()).flat_map(|row| &row[..outputs]).copied().collect()
 }
 
 #[test]
 fn products_match_plain_sums_past_every_tile_boundary() {
-    let shapes = (1..=14).flat_map(|rows| [(rows, 7 * rows, 5 * rows + 2), (rows, 97 - rows, 26 + rows)]);
+    let shapes = (1..=14).flat_map(|rows| [(rows, 7 * rows, 23 * rows + 2), (rows, 97 - rows, 26 + rows)]);
     for (seed, (rows, outputs, depth)) in shapes.enumerate() {
         let seed = seed as u64;
         let (values, bias) = (noise(seed, rows * (depth + 3), 1.0), noise(seed + 100, outputs, 1.0));
@@ -77,6 +77,21 @@ fn byte_sums_do_not_overflow_when_rows_are_parallel() {
     for isa in Isa::available() {
         let matrix = Matrix::pack(isa, Storage::Int8, rows, &[], 0.0);
         assert_close(&product(isa, &matrix, rows, count, Finish::Store), &expected, 0.02, isa);
+    }
+}
+
+#[test]
+fn deep_byte_sums_neither_overflow_nor_drift_beside_an_outlier() {
+    let depth = 5120;
+    let (signs, mut outlier): (Vec<f32>, _) =
+        (noise(1, depth, 1.0).into_iter().map(f32::signum).collect(), vec![1.0; depth]);
+    outlier[3] = 100.0;
+    let rows = [signs.iter().map(|sign| -sign).collect(), signs, vec![1.0; depth], outlier].concat();
+    let rows = Rows::dense(&rows, depth);
+    let expected: Vec<f64> = (0..12).map(|i| dot(rows.row(i / 3), rows.row(i % 3))).collect();
+    for isa in Isa::available() {
+        let matrix = Matrix::pack(isa, Storage::Int8, rows.rows(0..3), &[], 0.0);
+        assert_close(&product(isa, &matrix, rows, 3, Finish::Store), &expected, 0.01, isa);
     }
 }
 
@@ -160,15 +175,21 @@ fn normalisation_matches_its_formula() {
     let plain = |i: usize| (f64::from(row[i]) - mean) / deviation * f64::from(gain[i]) + f64::from(shift[i]);
     for isa in Isa::available() {
         let mut buffer = OperandBuffer::default();
-        let found =
-            buffer.prepare(isa, Rows::dense(&row, 48), Some(Affine { gain: &gain, shift: &shift }), false);
+        let found = buffer.prepare(
+            isa,
+            Rows::dense(&row, 48),
+            Some(Affine { gain: &gain, shift: &shift }),
+            Rounding::None,
+        );
         assert_close(found.floats().row(0), &(0..48).map(plain).collect::<Vec<_>>(), 1e-6, isa);
     }
 }
 
 #[test]
 fn attention_matches_a_plain_softmax() {
-    for (count, positions, width) in [(1, 1, 16), (2, 15, 32), (7, 33, 64), (13, 130, 48)] {
+    for (count, positions, width) in
+        [(1, 1, 16), (2, 15, 32), (7, 33, 64), (13, 130, 48), (70, 70, 64), (33, 200, 80)]
+    {
         let [queries, keys, values] =
             [(1, count), (2, positions), (3, positions)].map(|(seed, rows)| noise(seed, rows * width, 1.5));
         let [queries, keys, values] = [&queries, &keys, &values].map(|all| Rows::dense(all, width));
@@ -187,6 +208,11 @@ fn attention_matches_a_plain_softmax() {
                 head.attend(isa, queries, RowsMut::dense(&mut found, width), &mut buffer);
                 assert_close(&found, &expected, share, (isa, storage, count, positions));
             }
+            // Any rows may stand in for the queries when the head is packed.
+            let (mut buffer, mut found) = (ByteHeadBuffer::default(), vec![f32::NAN; count * width]);
+            let head = ByteHead::pack(isa, [values, keys, values], &bias, &mut buffer);
+            head.attend(isa, queries, RowsMut::dense(&mut found, width), &mut buffer);
+            assert_close(&found, &expected, 4e-2, (isa, count, positions));
         }
     }
 }

@@ -12,6 +12,7 @@ mod avx2;
 mod avx2_quantize;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod byte_attention;
 mod element;
 mod int8;
 mod isa;
@@ -27,11 +28,12 @@ mod vector;
 
 pub(crate) use aligned::{aligned_range, at_least};
 pub(crate) use attention::{Exponentiate, Head, HeadBuffer};
+pub(crate) use byte_attention::{ByteHead, ByteHeadBuffer, QUERY_ROWS};
 pub(crate) use element::Element;
 pub(crate) use isa::{Isa, Kernel};
 pub(crate) use matrix::{Matrix, Storage};
-pub(crate) use multiply::{Finish, TILE_ROWS};
-pub(crate) use operand::{Affine, NORM_EPSILON, Operand, OperandBuffer};
+pub(crate) use multiply::{BLOCK_ROWS, Finish, SLAB, TILE_ROWS, multiply_slabs};
+pub(crate) use operand::{Affine, NORM_EPSILON, Operand, OperandBuffer, Rounding};
 pub(crate) use rows::{Rows, RowsMut};
 pub(crate) use vector::{LANES, Vector};
 

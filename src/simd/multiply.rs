@@ -1,13 +1,16 @@
 //! The matrix product, tile by tile, with the bias, GELU and residual applied as each tile is stored.
 
-use std::array::from_fn;
-
-use super::int8::{BLOCK, Block, WeightBlock};
+use super::int8::{BLOCK, Block, QUADS, WeightBlock, span_sums};
 use super::matrix::Panels;
+use super::vector::CACHE_LINE;
 use super::{Element, Isa, Kernel, LANES, Matrix, Operand, Rows, RowsMut, Vector, math};
 
 /// The rows of a full tile. Callers that split rows should do so in multiples of this.
 pub(crate) const TILE_ROWS: usize = 6;
+/// The most rows to multiply at once, so that they stay in the cache while the weights stream by.
+pub(crate) const BLOCK_ROWS: usize = 20 * TILE_ROWS;
+/// The outputs of one packed piece: the unit in which threads load weights and share a few rows' work.
+pub(crate) const SLAB: usize = 64;
 
 /// Tiles no deeper than this, such as attention scores, are over before a prefetch could help.
 const SHALLOW: usize = 128;
@@ -22,11 +25,53 @@ pub(crate) enum Finish {
     Add,
 }
 
+/// [`Matrix::multiply`] with each of `slabs`, into neighbouring columns, as far as `output` goes. All but the last
+/// have [`SLAB`] outputs.
+pub(crate) fn multiply_slabs(
+    isa: Isa,
+    slabs: &[Matrix],
+    input: Operand,
+    mut output: RowsMut,
+    finish: Finish,
+) {
+    for (index, slab) in slabs.iter().take(output.width().div_ceil(SLAB)).enumerate() {
+        let next = match slabs.get(index + 1).map(|next| &next.panels) {
+            Some(Panels::Int8(bytes)) => bytes.get().as_chunks().0,
+            _ => &[],
+        };
+        slab.multiply_among(
+            Neighbours { is_first: index == 0, next },
+            isa,
+            input,
+            &mut output.take_columns(SLAB),
+            finish,
+        );
+    }
+}
+
+/// A slab's place among those that are multiplied in turn.
+struct Neighbours<'a> {
+    is_first: bool,
+    /// The bytes of the one after it.
+    next: &'a [[u8; CACHE_LINE]],
+}
+
 impl Matrix {
     /// Multiplies each row of `input` into a row of `output`, which is [`Matrix::outputs`] wide.
     ///
     /// A row's result does not depend on the rows beside it.
     pub(crate) fn multiply(&self, isa: Isa, input: Operand, output: &mut RowsMut, finish: Finish) {
+        self.multiply_among(Neighbours { is_first: true, next: &[] }, isa, input, output, finish);
+    }
+
+    fn multiply_among(
+        &self,
+        neighbours: Neighbours,
+        isa: Isa,
+        input: Operand,
+        output: &mut RowsMut,
+        finish: Finish,
+    ) {
         let (rows, depth) = (input.floats, self.depth);
         assert!(rows.width() == depth && output.count() == rows.count() && output.width() == self.outputs());
         match &self.panels {
@@ -38,16 +83,20 @@ impl Matrix {
             }
             Panels::Int8(values) => {
                 let weights = values.get().as_chunks().0.as_chunks().0;
+                let (Operand { blocks, span, .. }, depth) = (input, depth.div_ceil(BLOCK));
+                let is_cold = neighbours.is_first || rows.count() < QUADS * TILE_ROWS;
                 self.run(
                     isa,
-                    Bytes { blocks: input.blocks, weights, depth: depth.div_ceil(BLOCK) },
+                    Bytes { blocks, weights, next: neighbours.next, is_cold, depth, span },
                     output,
                     finish,
                 );
             }
         }
-        if finish == Finish::Gelu {
-            isa.run(Gelu(output));
+        match finish {
+            Finish::Gelu if self.is_int8() => isa.run(Gelu::<true>(output)),
+            Finish::Gelu => isa.run(Gelu::<false>(output)),
+            _ => {}
         }
     }
 
@@ -90,8 +139,13 @@ impl<T: Element> Tiles for Floats<'_, T> {
 struct Bytes<'a> {
     blocks: &'a [Block],
     weights: &'a [WeightBlock],
-    /// In blocks.
+    /// The weights that are needed after these. Each of the first [`QUADS`] bands fetches a part of them.
+    next: &'a [[u8; CACHE_LINE]],
+    /// Whether these have not been fetched in that way.
+    is_cold: bool,
+    /// In blocks, as is the span.
     depth: usize,
+    span: usize,
 }
 
 impl Tiles for Bytes<'_> {
@@ -101,22 +155,38 @@ impl Tiles for Bytes<'_> {
         let band = &self.blocks[row * depth..].as_chunks::<R>().0[..depth];
         let panels: [_; P] = slices(|p| &self.weights[(panel + p) * depth..], depth);
         let mut totals = [[V::splat(0.0); P]; R];
-        for (k, blocks) in band.iter().enumerate() {
-            // SAFETY: `slices` cut every panel to `depth`, the band's length.
-            let lines: [_; P] = from_fn(|p| unsafe { panels[p].get_unchecked(k) });
+        let (span, mut first) = (self.span.clamp(1, V::SPAN), 0);
+        let share = (row / TILE_ROWS * (SLAB / LANES) + panel) * depth;
+        let next = self.next.get(share..).filter(|_| R == TILE_ROWS).unwrap_or_default().as_chunks::<P>().0;
+        while first < depth {
+            let end = if V::SPAN == 1 { first + 1 } else { depth.min(first + span) };
             // The first band brings the weights in. With several rows to multiply, the CPU does not read ahead enough.
-            if R > 2 && row == 0 {
+            if R > 2 && row == 0 && self.is_cold {
                 for p in 0..P {
-                    if let Some(ahead) = self.weights.get((panel + p) * depth + k + BLOCKS_AHEAD) {
-                        ahead.iter().for_each(V::prefetch);
+                    let ahead = (panel + p) * depth + BLOCKS_AHEAD;
+                    if let Some(ahead) = self.weights.get(ahead + first..ahead + end) {
+                        ahead.as_flattened().iter().for_each(V::prefetch);
                     }
                 }
             }
-            let sums = V::int_block(blocks, lines);
+            let (sums, blocks) = (
+                span_sums::<V, R, P>(
+                    &band[first..end],
+                    slices(|p| &panels[p][first..], end - first),
+                    next.get(first..).unwrap_or_default(),
+                ),
+                &band[first],
+            );
+            first = end;
             for r in 0..R {
                 for p in 0..P {
-                    totals[r][p] = V::int_finish(sums[r][p]).mul_add(V::splat(blocks[r].scale), totals[r][p]);
+                    totals[r][p] = V::add_block(totals[r][p], sums[r][p], &blocks[r]);
                 }
+            }
+        }
+        for r in 0..R {
+            for p in 0..P {
+                totals[r][p] = V::finish_blocks(totals[r][p], &band[0][r]);
             }
         }
         totals
@@ -148,18 +218,23 @@ impl<T: Tiles> Kernel for Multiply<'_, '_, T> {
         for row in (0..self.output.count()).step_by(TILE_ROWS) {
             match self.output.count() - row {
                 1 => self.band::<V, 1, 4>(row),
-                2 => self.band::<V, 2, 2>(row),
-                3 => self.band::<V, 3, 1>(row),
-                4 => self.band::<V, 4, 1>(row),
-                5 => self.band::<V, 5, 1>(row),
-                _ if V::TILE_WIDTH > 1 => self.band::<V, TILE_ROWS, 2>(row),
-                _ => self.band::<V, TILE_ROWS, 1>(row),
+                2 => self.widest_band::<V, 2, 2>(row),
+                3 => self.widest_band::<V, 3, 1>(row),
+                4 => self.widest_band::<V, 4, 1>(row),
+                5 => self.widest_band::<V, 5, 1>(row),
+                _ => self.widest_band::<V, TILE_ROWS, 1>(row),
             }
         }
     }
 }
 
 impl<T: Tiles> Multiply<'_, '_, T> {
+    /// `P` is the width for an instruction set with few registers.
+    #[inline(always)]
+    fn widest_band<V: Vector, const R: usize, const P: usize>(&mut self, row: usize) {
+        if V::TILE_WIDTH >= 4 { self.band::<V, R, 4>(row) } else { self.band::<V, R, P>(row) }
+    }
+
     #[inline(always)]
     fn band<V: Vector, const R: usize, const P: usize>(&mut self, row: usize) {
         let panels = self.matrix.scales.len();
@@ -177,9 +252,9 @@ impl<T: Tiles> Multiply<'_, '_, T> {
         let mut targets = self.output.tile::<R, P>(row, panel);
         // A store that misses the cache would hold up the next tile's. A line can straddle two.
         if self.matrix.depth > SHALLOW {
-            for line in targets.iter().flat_map(|lines| lines.iter()) {
-                V::prefetch(&line[0]);
-                V::prefetch(&line[LANES - 1]);
+            for lines in &targets {
+                lines.iter().for_each(V::prefetch);
+                V::prefetch(&lines[P - 1][LANES - 1]);
             }
         }
         let sums = self.tiles.tile::<V, R, P>(row, panel);
@@ -193,16 +268,17 @@ impl<T: Tiles> Multiply<'_, '_, T> {
     }
 }
 
-struct Gelu<'a, 'b>(&'a mut RowsMut<'b>);
+struct Gelu<'a, 'b, const ROUGH: bool>(&'a mut RowsMut<'b>);
 
-impl Kernel for Gelu<'_, '_> {
+impl<const ROUGH: bool> Kernel for Gelu<'_, '_, ROUGH> {
     type Output = ();
 
     #[inline(always)]
     fn run<V: Vector>(self) {
         for row in 0..self.0.count() {
             for values in self.0.row(row).as_chunks_mut().0 {
-                math::gelu(V::load(values)).store(values);
+                let x = V::load(values);
+                (if ROUGH { math::rough_gelu(x) } else { math::gelu(x) }).store(values);
             }
         }
     }

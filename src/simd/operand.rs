@@ -1,6 +1,6 @@
 //! The rows that a [`Matrix`](super::Matrix) multiplies, normalised and quantised on the way in.
 
-use super::int8::{BLOCK, Block};
+use super::int8::{BLOCK, Block, quantize_spans, share_unit};
 use super::{Isa, Kernel, LANES, Rows, TILE_ROWS, Vector, at_least};
 
 /// The variance that layer normalisation adds before it divides.
@@ -13,11 +13,23 @@ pub(crate) struct Affine<'a> {
     pub(crate) shift: &'a [f32],
 }
 
+/// Whether an operand is quantised, and how many of its values share a scale.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rounding {
+    None,
+    /// A block.
+    Fine,
+    /// As many blocks as the instruction set gains by.
+    Coarse,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Operand<'a> {
     pub(super) floats: Rows<'a>,
     /// Bands of up to [`TILE_ROWS`] rows, with each band's rows interleaved block by block.
     pub(super) blocks: &'a [Block],
+    /// The blocks that share a scale.
+    pub(super) span: usize,
 }
 
 impl<'a> Operand<'a> {
@@ -40,7 +52,7 @@ impl OperandBuffer {
         isa: Isa,
         rows: Rows<'a>,
         norm: Option<Affine>,
-        int8: bool,
+        rounding: Rounding,
     ) -> Operand<'a> {
         let mut floats = rows;
         if let Some(affine) = norm {
@@ -48,12 +60,12 @@ impl OperandBuffer {
             isa.run(Normalize { rows, affine, target });
             floats = Rows::dense(target, rows.width());
         }
-        let blocks =
-            at_least(&mut self.blocks, usize::from(int8) * rows.count() * rows.width().div_ceil(BLOCK));
-        if int8 {
-            isa.run(Quantize { rows: floats, blocks });
+        if rounding == Rounding::None {
+            return Operand { floats, blocks: &[], span: 1 };
         }
-        Operand { floats, blocks }
+        let blocks = at_least(&mut self.blocks, rows.count() * rows.width().div_ceil(BLOCK));
+        let span = isa.run(Quantize { rows: floats, blocks, rounding });
+        Operand { floats, blocks, span }
     }
 }
 
@@ -91,22 +103,29 @@ impl Kernel for Normalize<'_> {
     }
 }
 
+/// Returns the span.
 struct Quantize<'a> {
     rows: Rows<'a>,
     blocks: &'a mut [Block],
+    rounding: Rounding,
 }
 
 impl Kernel for Quantize<'_> {
-    type Output = ();
+    type Output = usize;
 
     #[inline(always)]
-    fn run<V: Vector>(self) {
+    fn run<V: Vector>(self) -> usize {
         let depth = self.rows.width().div_ceil(BLOCK);
+        let span = if self.rounding == Rounding::Coarse { V::SPAN } else { 1 };
         for (index, band) in self.blocks.chunks_mut(TILE_ROWS * depth).enumerate() {
             let count = band.len() / depth;
             for row in 0..count {
-                V::quantize(self.rows.row(index * TILE_ROWS + row), &mut band[row..], count);
+                quantize_spans::<V>(self.rows.row(index * TILE_ROWS + row), &mut band[row..], count, span);
+                if V::SHARES_UNIT {
+                    share_unit(&mut band[row..], count, depth);
+                }
             }
         }
+        span
     }
 }

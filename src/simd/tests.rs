@@ -36,6 +36,8 @@ impl Kernel for EveryOperation {
             V::load_f16(&self.1.map(f16::from_f32)),
             V::load_bf16(&self.1.map(bf16::from_f32)),
             V::load_or(&self.0[..5], 7.0),
+            a.zip(b)[0],
+            a.zip(b)[1],
         ];
         let mut results: Vec<f32> = vectors.into_iter().flat_map(V::to_array).collect();
         results.extend(a.sum_even_odd());
@@ -88,6 +90,31 @@ fn exp_and_gelu_keep_their_error_bounds() {
         }
         for x in [-88.0, -1e30, f32::NEG_INFINITY, f32::NAN] {
             assert_eq!(isa.run(ExpAndGelu(x)).0, 0.0, "{isa:?}: exp({x})");
+        }
+    }
+}
+
+struct Rough(f32);
+
+impl Kernel for Rough {
+    type Output = (f32, f32);
+
+    #[inline(always)]
+    fn run<V: Vector>(self) -> (f32, f32) {
+        (
+            V::splat(-self.0.abs()).rough_exp2().to_array()[3],
+            math::rough_gelu(V::splat(self.0)).to_array()[12],
+        )
+    }
+}
+
+#[test]
+fn the_rough_forms_keep_their_error_bounds() {
+    for isa in Isa::available() {
+        for x in noise(1, 3000, 200.0).into_iter().chain(noise(2, 3000, 5.0)) {
+            let ((exp2, gelu), expected) = (isa.run(Rough(x)), (-x.abs()).exp2());
+            assert!((exp2 - expected).abs() <= 2e-3 * expected + 1e-9, "{isa:?}: exp2({x}) = {exp2}");
+            assert!((f64::from(gelu) - plain_gelu(x.into())).abs() < 5e-5, "{isa:?}: gelu({x}) = {gelu}");
         }
     }
 }

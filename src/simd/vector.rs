@@ -3,6 +3,7 @@
 use half::{bf16, f16};
 
 use super::int8::{self, Block, WeightBlock};
+use super::math;
 
 /// The width of a [`Vector`]. Narrower instruction sets use several registers for one.
 pub(crate) const LANES: usize = 16;
@@ -18,6 +19,10 @@ pub(crate) trait Vector: Copy {
     type Int: Copy;
     /// How many vectors wide a matrix tile of six rows can be without leaving the registers.
     const TILE_WIDTH: usize;
+    /// The blocks whose sums may be added up before they are scaled. More than one needs sums of 32 bits.
+    const SPAN: usize = 1;
+    /// Whether [`Vector::add_block`] sums in integers, and so needs [`int8::share_unit`].
+    const SHARES_UNIT: bool = false;
 
     fn splat(value: f32) -> Self;
     fn load(values: &[f32; LANES]) -> Self;
@@ -63,6 +68,26 @@ pub(crate) trait Vector: Copy {
     #[inline(always)]
     fn prefetch<T>(_value: &T) {}
 
+    /// The same, but only as far as the second cache, for a value that is not needed yet.
+    #[inline(always)]
+    fn prefetch_far<T>(_value: &T) {}
+
+    /// `self[0], other[0], self[1], ...`
+    #[inline(always)]
+    fn zip(self, other: Self) -> [Self; 2] {
+        let (own, others, mut pairs) = (self.to_array(), other.to_array(), [[0.0; LANES]; 2]);
+        for (lane, pair) in pairs.as_flattened_mut().as_chunks_mut().0.iter_mut().enumerate() {
+            *pair = [own[lane], others[lane]];
+        }
+        [Self::load(&pairs[0]), Self::load(&pairs[1])]
+    }
+
+    /// [`math::rough_exp2`], unless the instruction set has a faster way.
+    #[inline(always)]
+    fn rough_exp2(self) -> Self {
+        math::rough_exp2(self)
+    }
+
     /// [`int8::block_sums`], unless the instruction set has a faster way.
     #[inline(always)]
     fn int_block<const R: usize, const P: usize>(
@@ -70,6 +95,18 @@ pub(crate) trait Vector: Copy {
         panels: [&WeightBlock; P],
     ) -> [[Self::Int; P]; R] {
         int8::block_sums::<Self, R, P>(rows, panels)
+    }
+
+    /// Adds a block's sums, times its scale, to a `total` that started as zeros.
+    #[inline(always)]
+    fn add_block(total: Self, sums: Self::Int, block: &Block) -> Self {
+        Self::int_finish(sums).mul_add(Self::splat(block.scale), total)
+    }
+
+    /// The value of such a total. `block` is any of the row's.
+    #[inline(always)]
+    fn finish_blocks(total: Self, _block: &Block) -> Self {
+        total
     }
 
     /// [`int8::quantize_activations`], unless the instruction set has a faster way.

@@ -123,6 +123,9 @@ pub struct Options {
     pub detect_speech: bool,
     /// Encode a short window's padding at a fraction of the cost. On by default.
     pub fold_padding: bool,
+    /// Encode pauses, and other stretches where the sound hardly changes, at a fraction of the cost. It applies on
+    /// a CPU. On by default.
+    pub fold_audio: bool,
     /// Stop a loop as soon as it shows, cut a window where the model loses its place, and keep the best attempt if
     /// all fail. On by default.
     pub stop_loops: bool,
@@ -143,6 +146,7 @@ impl Default for Options {
             condition_on_previous_text: false,
             detect_speech: true,
             fold_padding: true,
+            fold_audio: true,
             stop_loops: true,
             correct_times: true,
             ..Self::exact()
@@ -187,6 +191,7 @@ impl Options {
             bans: Vec::new(),
             detect_speech: false,
             fold_padding: false,
+            fold_audio: false,
             stop_loops: false,
             correct_times: false,
             explain: false,

@@ -19,7 +19,7 @@ use crate::Error;
 use crate::decode::{Completion, Request};
 use crate::ops::LogProbs;
 use crate::time::{MelFrames, Seconds, Span};
-use crate::whisper::model::{Positions, Session, StartScores};
+use crate::whisper::model::{Session, StartScores};
 use crate::whisper::rules::FinishSegments;
 
 pub(super) struct PassageDecoder {
@@ -32,11 +32,13 @@ pub(super) struct PassageDecoder {
     pub(super) cursor: Cursor,
     /// The earlier attempts at the current window.
     tried: Vec<(Attempt, Change, Fault)>,
-    /// The frames that its slot holds, and whether their padding is folded.
+    /// The frames that its slot holds, and whether they are folded.
     encoded: Option<(Range<MelFrames>, bool)>,
     /// Folding could have decided its language, so its first window is encoded in full.
     pub(super) starts_unfolded: bool,
-    /// What the model makes of those frames with no prompt, which would sway it.
+    /// The frames that have voted on the language.
+    pub(super) voted: Option<Range<MelFrames>>,
+    /// What the model makes of its slot's frames with no prompt, which would sway it.
     unprompted_scores: Option<StartScores>,
 }
 
@@ -52,6 +54,7 @@ impl PassageDecoder {
             tried: Vec::new(),
             encoded: None,
             starts_unfolded: false,
+            voted: None,
             unprompted_scores: None,
         }
     }
@@ -77,14 +80,20 @@ impl PassageDecoder {
         slot: usize,
         frames: Range<MelFrames>,
     ) -> Result<(), Error> {
+        let Settings { model, options, .. } = settings;
+        let folding =
+            if self.voted == Some(frames.clone()) { model.folding.for_language() } else { model.folding };
         let frames = self.passage.heard(frames);
-        let folds = settings.options.fold_padding
-            && !(self.starts_unfolded && frames.start == MelFrames(0))
+        let may_fold = !(self.starts_unfolded && frames.start == MelFrames(0))
             && self.count(&[Change::Unfold, Change::UnboostAndUnfold]) == 0;
-        let positions = if folds { Positions::folded(frames.length()) } else { Positions::all() };
+        let positions = folding.positions(
+            frames.length(),
+            may_fold && options.fold_padding,
+            may_fold && options.fold_audio,
+        );
         let wanted = Some((frames.clone(), positions.is_folded()));
         if self.encoded != wanted {
-            session.encode(slot, &self.passage.mel.read(frames).map_err(Error::spool)?, &positions)?;
+            session.encode(slot, self.passage.mel.read(frames).map_err(Error::spool)?, positions)?;
             (self.encoded, self.unprompted_scores) = (wanted, None);
         }
         if self.unprompted_scores.is_none() && self.method(settings).is_prompted {

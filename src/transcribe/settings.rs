@@ -10,19 +10,27 @@ use crate::Error;
 use crate::decode::{Rule, Steering};
 use crate::hub::Lack;
 use crate::ops::LogitBias;
+use crate::whisper::gpu;
 use crate::whisper::model::Whisper;
 use crate::whisper::rules::TimestampGrammar;
 
-/// The default batch takes about this much for cross-attention keys and values, and at most this many windows.
-const CPU_BATCH: (usize, usize) = (384 << 20, 8);
-const GPU_BATCH: (usize, usize) = (2 << 30, 32);
+/// On a CPU, the default batch takes about this much for cross-attention keys and values.
+const CPU_BATCH_BYTES: usize = 384 << 20;
+/// The most windows in it.
+const CPU_WINDOWS: usize = 8;
+const GPU_WINDOWS: usize = 32;
 /// With more beams than this, it takes fewer windows.
 const USUAL_BEAMS: usize = 5;
 
 /// The windows to decode together, when each takes this many rows.
 pub(crate) fn default_batch_size(model: &Whisper, rows: usize) -> usize {
-    let (bytes, most) = if model.backend.device().is_cpu() { CPU_BATCH } else { GPU_BATCH };
-    (bytes / model.window_bytes()).min(most).min(most * USUAL_BEAMS / rows).max(1)
+    batch_size_within(gpu::free_memory(model.backend.device()), model.window_bytes(), rows)
+}
+
+/// Half of a GPU's free memory is left for the activations, the text's own cache and the growth of both caches.
+pub(super) fn batch_size_within(gpu_memory: Option<usize>, window_bytes: usize, rows: usize) -> usize {
+    let (bytes, most) = gpu_memory.map_or((CPU_BATCH_BYTES, CPU_WINDOWS), |free| (free / 2, GPU_WINDOWS));
+    (bytes / window_bytes).min(most).min(most * USUAL_BEAMS / rows).max(1)
 }
 
 /// What is wanted of the audio.

@@ -124,9 +124,12 @@ impl Transcription {
         };
         let outputs = &mut self.recordings[input - self.finished].part(decoder.number).outputs;
         self.profile.time(Stage::Segments, || decoder.screen(&self.settings, outputs));
-        if std::mem::take(&mut decoder.needs_language) {
-            self.choose_language(input, &mut decoder, (session, slot), sampler)?;
+        if decoder.needs_language
+            && let Err(error) = self.choose_language(input, &mut decoder, (session, slot), sampler)
+        {
+            return self.interrupt(input, decoder, error);
         }
+        decoder.needs_language = false;
         self.attempt(input, decoder, session, slot)
     }
 
@@ -142,13 +145,16 @@ impl Transcription {
         match completion {
             Ok(completion) => {
                 let outputs = &mut recording.part(decoder.number).outputs;
-                if self.profile.time(Stage::Segments, || {
-                    decoder.settle(settings, (session, slot), completion, outputs)
-                })? {
-                    decoder.needs_language =
-                        settings.options.language_per_window && !settings.options.detect_speech;
-                    self.set_aside(input, decoder);
-                    return Ok(None);
+                let settle = || decoder.settle(settings, (session, slot), completion, outputs);
+                match self.profile.time(Stage::Segments, settle) {
+                    Ok(true) => {
+                        decoder.needs_language =
+                            settings.options.language_per_window && !settings.options.detect_speech;
+                        self.set_aside(input, decoder);
+                        return Ok(None);
+                    }
+                    Ok(false) => {}
+                    Err(error) => return self.interrupt(input, decoder, error),
                 }
             }
             Err(error) => drop(recording.failure.get_or_insert(error.into())),
@@ -161,6 +167,18 @@ impl Transcription {
         for (input, decoder) in std::mem::take(&mut self.running).into_values() {
             self.set_aside(input, decoder);
         }
+    }
+
+    /// Keeps a passage whose work has failed, since the engine may try it again in a smaller batch.
+    fn interrupt(
+        &mut self,
+        input: usize,
+        mut decoder: PassageDecoder,
+        error: Error,
+    ) -> Result<Option<Request>, Error> {
+        decoder.leave_slot();
+        self.waiting.insert((input, decoder.number), decoder);
+        Err(error)
     }
 
     fn is_wanted(&mut self, input: usize) -> bool {
@@ -178,8 +196,10 @@ impl Transcription {
             self.set_aside(input, decoder);
             return Ok(None);
         };
-        self.profile
-            .time(Stage::Encoder, || decoder.encode(&self.settings, session, slot, frames.clone()))?;
+        let encode = || decoder.encode(&self.settings, session, slot, frames.clone());
+        if let Err(error) = self.profile.time(Stage::Encoder, encode) {
+            return self.interrupt(input, decoder, error);
+        }
         let (request, number, reached) =
             (decoder.request(&self.settings, &frames), decoder.number, decoder.reached());
         self.recording(input).part(number).reached = reached;
@@ -229,12 +249,15 @@ impl Transcription {
         else {
             return Ok(());
         };
+        decoder.voted = Some(frames.clone());
         let mut detect = |decoder: &mut PassageDecoder| {
             self.profile.time(Stage::Encoder, || decoder.encode(settings, session, slot, frames.clone()))?;
             self.profile.time(Stage::Language, || language::detect(settings, session, sampler, slot))
         };
         let mut probabilities = detect(decoder)?;
-        if settings.options.fold_padding && language::is_near_tie(&probabilities, &settings.policy) {
+        if (settings.options.fold_padding || settings.options.fold_audio)
+            && language::is_near_tie(&probabilities, &settings.policy)
+        {
             decoder.starts_unfolded = true;
             probabilities = detect(decoder)?;
         }

@@ -9,7 +9,8 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use rayon::ThreadPoolBuilder;
 
-use super::model::{Positions, Session, Whisper};
+use super::load::Placement;
+use super::model::{Session, Whisper};
 use super::tests::checkpoint::Checkpoint;
 use crate::decode::{Feed, Model};
 use crate::engine::Engine;
@@ -49,7 +50,10 @@ fn gpu() -> Result<()> {
 }
 
 fn backend(device: Device, precision: Precision) -> Result<Backend> {
-    Ok(LoadOptions { device, precision, ..LoadOptions::default() }.backend()?)
+    match (LoadOptions { device, precision, ..LoadOptions::default() }).placement()? {
+        Placement::Cpu(backend) | Placement::Gpu(backend) => Ok(backend),
+        Placement::Either { gpu, .. } => Ok(gpu?),
+    }
 }
 
 /// What a model makes of fixed inputs.
@@ -123,12 +127,14 @@ fn compare(dense: Backend, threads: usize, setting: Setting) -> Result<()> {
 fn stages(model: &Arc<Whisper>) -> Result<Vec<(String, Tensor)>> {
     let (rng, sizes) = (&mut StdRng::seed_from_u64(1), &model.config.sizes);
     let (mut session, mut stages) = (Session::new(Arc::clone(model), 3)?, Vec::new());
-    for (slot, frames) in [3000, 131].into_iter().enumerate() {
+    let windows = [3000, 131].map(|frames| {
         let mel: Vec<f32> = (0..frames * sizes.num_mel_bins).map(|_| rng.random_range(-1.0..1.0)).collect();
-        stages.push((
-            format!("features of slot {slot}"),
-            session.encode(slot, &mel, &Positions::folded(MelFrames(frames)))?,
-        ));
+        (mel, model.folding.positions(MelFrames(frames), true, false))
+    });
+    // The dense backend takes them in one batch, and the packed one attends within each on its own.
+    stages.push(("features".into(), session.features(windows.to_vec())?));
+    for (slot, (mel, positions)) in windows.into_iter().enumerate() {
+        session.encode(slot, mel, positions)?;
     }
     let start = model.tokens.start;
     let feed = |tag, row, position, tokens| Feed { tag, row, position, tokens };

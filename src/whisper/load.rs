@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use candle_core::{DType, DeviceLocation};
 
+use super::gpu;
+use super::model::Whisper;
 use crate::error::choose;
-use crate::hub::HubOptions;
+use crate::hub::{HubOptions, Lack, ModelFiles};
 use crate::ops::layers::{Backend, Storage};
 use crate::simd::Isa;
 use crate::{DownloadProgress, Error};
@@ -19,7 +21,7 @@ const MAX_THREADS: usize = 1024;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Device {
-    /// The first GPU if there is one and the `cuda` feature is on, or else the CPU.
+    /// The first GPU if the `cuda` feature is on and the model runs there, or else the CPU.
     #[default]
     Auto,
     /// The CPU.
@@ -154,25 +156,26 @@ impl LoadOptions {
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(threads)
             .thread_name(|index| format!("rushlight-{index}"));
-        pool.build().map_err(|cause| Error::System {
-            action: "start the threads",
-            cause: std::io::Error::other(cause),
-        })
+        pool.build().map_err(Error::threads)
     }
 
-    pub(crate) fn backend(&self) -> Result<Backend, Error> {
-        let gpu = match (self.device, self.precision) {
+    /// A GPU that was asked for by name is opened here, so that its failure costs no download.
+    pub(crate) fn placement(&self) -> Result<Placement, Error> {
+        let dtype = if self.precision == Precision::F32 { DType::F32 } else { DType::F16 };
+        let on_gpu = |index: usize| gpu::open(index).map(|device| Backend::Dense { device, dtype });
+        Ok(match (self.device, self.precision) {
             (Device::Cuda(_), Precision::Int8) => {
                 return Err(Error::option("precision", "int8 is for CPUs; use f16 on a GPU"));
             }
-            (Device::Cuda(index), _) => Some(open_gpu(index)?),
-            (Device::Cpu, _) | (Device::Auto, Precision::Int8) => None,
-            (Device::Auto, _) => open_gpu(0).ok(),
-        };
-        if let Some(device) = gpu {
-            let dtype = if self.precision == Precision::F32 { DType::F32 } else { DType::F16 };
-            return Ok(Backend::Dense { device, dtype });
-        }
+            (Device::Cuda(index), _) => Placement::Gpu(on_gpu(index)?),
+            (Device::Auto, precision) if cfg!(feature = "cuda") && precision != Precision::Int8 => {
+                Placement::Either { gpu: on_gpu(0), cpu: self.cpu_backend() }
+            }
+            _ => Placement::Cpu(self.cpu_backend()),
+        })
+    }
+
+    pub(crate) fn cpu_backend(&self) -> Backend {
         let isa = Isa::selected();
         let weights = match (self.precision, isa.favours_narrow_weights()) {
             (Precision::Int8, _) | (Precision::Auto, true) => Storage::Int8,
@@ -180,24 +183,36 @@ impl LoadOptions {
             (Precision::F32, true) => Storage::Lossless,
             (Precision::F32 | Precision::Auto, false) => Storage::F32,
         };
-        Ok(Backend::Packed { isa, weights })
+        Backend::Packed { isa, weights }
     }
 }
 
-fn open_gpu(index: usize) -> Result<candle_core::Device, Error> {
-    let unusable = |cause: String| Error::Device { device: "CUDA", cause };
-    if !cfg!(feature = "cuda") {
-        return Err(unusable("this build lacks the `cuda` feature".into()));
+/// Where a model may run.
+pub(crate) enum Placement {
+    Cpu(Backend),
+    Gpu(Backend),
+    Either { gpu: Result<Backend, Error>, cpu: Backend },
+}
+
+impl Placement {
+    /// The model and, if it is on the CPU because the GPU could not be used, the reason.
+    pub(crate) fn load(
+        self,
+        files: &ModelFiles,
+        lacks: Option<Lack>,
+    ) -> Result<(Arc<Whisper>, Option<String>), Error> {
+        let load = |backend: Backend| {
+            let mut model = Whisper::load(files, backend)?;
+            model.lacks = lacks;
+            Ok(Arc::new(model))
+        };
+        match self {
+            Self::Cpu(backend) => Ok((load(backend)?, None)),
+            Self::Gpu(backend) => Ok((gpu::try_out(load(backend))?, None)),
+            Self::Either { gpu, cpu } => match gpu::try_out(gpu.and_then(load)) {
+                Err(Error::Device { cause, .. }) => Ok((load(cpu)?, Some(cause))),
+                outcome => Ok((outcome?, None)),
+            },
+        }
     }
-    // `new_cuda` would give each thread a stream of its own, with nothing to keep their work in order.
-    let device = candle_core::Device::new_cuda_with_stream(index).map_err(|cause| {
-        let cause = cause.to_string();
-        unusable(format!("GPU {index} did not open: {}", cause.lines().next().unwrap_or_default()))
-    })?;
-    #[cfg(feature = "cuda")]
-    // SAFETY: the events only order work between streams, and this device's tensors never leave its one.
-    unsafe {
-        device.as_cuda_device()?.disable_event_tracking();
-    }
-    Ok(device)
 }

@@ -5,6 +5,9 @@ pub(crate) mod alignment;
 pub(crate) mod checkpoint;
 #[cfg(test)]
 mod dense_tests;
+pub(crate) mod gpu;
+#[cfg(test)]
+mod launch_tests;
 pub(crate) mod load;
 pub(crate) mod mel;
 pub(crate) mod model;

@@ -1,9 +1,14 @@
 //! The model's stages against openai-whisper's, and the packed path against its dense twin.
 
+use std::sync::Arc;
+
 use candle_core::{DType, Device};
 
+use super::load::Placement;
 use super::mel::{MelFilters, MelWriter, Spectrogram};
+use super::model::{Session, Whisper};
 use crate::ops::layers::Backend;
+use crate::ops::testing::{ensure_close, values};
 use crate::time::MelFrames;
 use crate::{Audio, LoadOptions, Options, Precision, Transcriber};
 
@@ -52,8 +57,8 @@ fn the_packed_model_transcribes_as_its_dense_twin_does() {
         LoadOptions { device: super::Device::Cpu, precision: Precision::F32, ..LoadOptions::default() },
     );
     let packed = Transcriber::load_with(model, &load).unwrap();
-    let dense = Transcriber::load_on(Backend::Dense { device: Device::Cpu, dtype: DType::F32 }, model, &load)
-        .unwrap();
+    let dense = Placement::Gpu(Backend::Dense { device: Device::Cpu, dtype: DType::F32 });
+    let dense = Transcriber::load_on(dense, model, &load).unwrap();
     for (fold_padding, beam_size) in [(false, None), (true, None), (true, Some(3))] {
         let options = Options {
             fold_padding,
@@ -77,14 +82,64 @@ fn the_packed_model_transcribes_as_its_dense_twin_does() {
 }
 
 #[test]
+fn auto_falls_back_to_the_cpu_with_the_reason_and_a_named_gpu_fails_with_it() {
+    let folder = tempfile::tempdir().unwrap();
+    checkpoint::Checkpoint::default().save(folder.path());
+    let load = LoadOptions { precision: Precision::F16, ..LoadOptions::default() };
+    let load_on = |placement| Transcriber::load_on(placement, folder.path().to_str().unwrap(), &load);
+    let either = |gpu| load_on(Placement::Either { gpu, cpu: load.cpu_backend() }).unwrap();
+    let mock = |dtype| Backend::Dense { device: Device::Cpu, dtype };
+
+    let working = either(Ok(mock(DType::F32)));
+    assert_eq!((working.precision(), working.fallback_reason()), (Precision::F32, None));
+    // candle has no bf16 product on a CPU, so that device takes the weights and then fails, as an old driver does.
+    let closed = Err(crate::Error::Device { device: "CUDA", cause: "GPU 0 did not open".into() });
+    for (gpu, reason) in [(closed, "GPU 0 did not open"), (Ok(mock(DType::BF16)), "the model did not run")] {
+        let fallen = either(gpu);
+        assert_eq!(fallen.precision(), Precision::F16);
+        assert!(fallen.fallback_reason().unwrap().starts_with(reason), "{:?}", fallen.fallback_reason());
+        assert!(
+            !fallen
+                .transcribe(Audio::samples(chirp(8000), 16_000), &Options::exact())
+                .unwrap()
+                .text
+                .is_empty()
+        );
+    }
+    let error = load_on(Placement::Gpu(mock(DType::BF16))).unwrap_err().to_string();
+    assert!(error.contains("cannot use CUDA: the model did not run"), "{error}");
+}
+
+#[test]
+fn a_deep_encoder_that_loads_in_the_background_is_whole_and_is_checked_at_once() -> anyhow::Result<()> {
+    let (folder, load) =
+        (tempfile::tempdir()?, LoadOptions { precision: Precision::F32, ..LoadOptions::default() });
+    checkpoint::Checkpoint { encoder_layers: 13, ..Default::default() }.save(folder.path());
+    let files = crate::hub::locate(&folder.path().to_string_lossy(), &load.hub())?;
+    let features = |backend: Backend| -> anyhow::Result<_> {
+        let model = Arc::new(Whisper::load(&files, backend)?);
+        let positions = model.folding.positions(MelFrames(50), true, false);
+        Ok(Session::new(model, 0)?.features(vec![(chirp(50 * 80), positions)])?)
+    };
+    let expected = values(&features(Backend::Dense { device: Device::Cpu, dtype: DType::F32 })?)?;
+    ensure_close("features", &features(load.cpu_backend())?, &expected, 1e-3)?;
+
+    let path = folder.path().join("model.safetensors");
+    let mut tensors = candle_core::safetensors::load(&path, &Device::Cpu)?;
+    tensors.remove("model.encoder.layers.12.fc2.weight");
+    candle_core::safetensors::save(&tensors, &path)?;
+    let error = Whisper::load(&files, load.cpu_backend()).err().map(|error| error.to_string());
+    assert!(error.as_ref().is_some_and(|error| error.contains("layers.12.fc2.weight")), "{error:?}");
+    Ok(())
+}
+
+#[test]
 #[cfg(all(feature = "audio", feature = "hub"))]
 #[ignore = "needs the reference outputs and recordings in ../shared"]
 fn each_stage_matches_openai_whisper() -> anyhow::Result<()> {
-    use std::sync::Arc;
-
     use candle_core::Tensor;
 
-    use super::model::{Positions, Session, Whisper};
+    use super::model::Positions;
     use crate::decode::{Feed, Model};
 
     let shared = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared");
@@ -112,9 +167,10 @@ fn each_stage_matches_openai_whisper() -> anyhow::Result<()> {
 
     let load =
         LoadOptions { device: super::Device::Cpu, precision: Precision::F32, ..LoadOptions::default() };
-    let model = Whisper::load(&crate::hub::locate("tiny", &load.hub())?, load.backend()?)?;
+    let model = Whisper::load(&crate::hub::locate("tiny", &load.hub())?, load.cpu_backend())?;
     let mut session = Session::new(Arc::new(model), 1)?;
-    let features = session.encode(0, &mel(80)?, &Positions::all())?;
+    let features = session.features(vec![(mel(80)?, Positions::all())])?;
+    session.encode(0, mel(80)?, Positions::all())?;
     assert_within(
         "encoder_every_25th",
         &features.index_select(&Tensor::arange_step(0_u32, 1500, 25, &Device::Cpu)?, 0)?,

@@ -110,6 +110,9 @@ pub struct Flags {
     /// Encode short windows' padding cheaply [default: True, or False with --exact]
     #[arg(long, hide_short_help = true, switch = (), help_heading = "Task")]
     fold_padding: Option<bool>,
+    /// Encode pauses and steady sounds cheaply, on a CPU [default: True, or False with --exact]
+    #[arg(long, hide_short_help = true, switch = (), help_heading = "Task")]
+    fold_audio: Option<bool>,
     /// Marks that join the word after them
     #[arg(
         long,
@@ -304,6 +307,7 @@ impl Flags {
         set(&mut options.clip_timestamps, self.clip_timestamps.clone().map(|list| list.0));
         set(&mut options.detect_speech, self.detect_speech);
         set(&mut options.fold_padding, self.fold_padding);
+        set(&mut options.fold_audio, self.fold_audio);
         set(&mut options.prepend_punctuations, self.prepend_punctuations.clone());
         set(&mut options.append_punctuations, self.append_punctuations.clone());
         options.hallucination_silence_threshold =

@@ -64,6 +64,9 @@ fn run(flags: &Flags) -> Result<bool> {
     load.on_download = Some(reporter.download_bar());
     let transcriber = Transcriber::load_with(&flags.model, &load)?;
     let loading = started.elapsed();
+    let reason =
+        transcriber.fallback_reason().map(|reason| format!(", not on a GPU: {reason}")).unwrap_or_default();
+    reporter.note(&format!("running on {} in {}{reason}", transcriber.device(), transcriber.precision()));
 
     let inputs = flags.files.iter().map(|path| match path == Path::new(STANDARD_INPUT) {
         true => Audio::reader("standard input", io::stdin()),

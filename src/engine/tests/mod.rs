@@ -1,5 +1,6 @@
 //! The scheduler, with a runner that only counts.
 
+mod inputs;
 #[cfg(feature = "audio")]
 mod shutdown;
 
@@ -39,6 +40,17 @@ struct Log {
     slots: BTreeMap<usize, Sequence>,
     most_slots: usize,
     steps: usize,
+    /// The slots that fit in memory when a window is admitted, and when the batch is stepped.
+    room: Option<[usize; 2]>,
+}
+
+impl Log {
+    fn allocate(&self, stage: usize) -> Result<(), Error> {
+        match self.room.is_some_and(|room| self.slots.len() > room[stage]) {
+            true => Err(candle_core::Error::msg("DriverError(CUDA_ERROR_OUT_OF_MEMORY)").into()),
+            false => Ok(()),
+        }
+    }
 }
 
 struct Sequence {
@@ -56,6 +68,7 @@ impl Runner for Counter {
 
     fn step(&mut self) -> Result<Vec<(usize, usize)>, Error> {
         let log = &mut *self.0.borrow_mut();
+        log.allocate(1)?;
         (log.steps, log.most_slots) = (log.steps + 1, log.most_slots.max(log.slots.len()));
         assert!(log.slots.values().map(|sequence| sequence.rows).sum::<usize>() <= ROWS);
         // A fault leaves the sequences before it a step further than the rest.
@@ -127,7 +140,7 @@ impl Job for Windows {
         assert!(log.slots.insert(slot, sequence).is_none(), "slot {slot} is taken");
         assert_ne!(trouble, Trouble::PanicsInAdmit);
         self.running.insert(slot, window);
-        Ok(true)
+        log.allocate(0).map(|()| true)
     }
 
     fn settle(&mut self, _: &mut Counter, slot: usize, result: usize) -> Result<bool, Error> {
@@ -268,5 +281,27 @@ fn a_job_in_trouble_frees_its_slots_and_changes_no_other_result() {
             trouble != Stalls
         );
         assert!(log.failures.is_empty(), "{trouble:?}: {:?}", log.failures);
+    }
+}
+
+#[test]
+fn too_little_memory_shrinks_the_batch_and_fails_only_a_window_that_is_alone() {
+    let run = |room: Option<[usize; 2]>| {
+        let mut bench = Bench::new();
+        bench.log.borrow_mut().room = room;
+        "ab".chars().for_each(|name| bench.submit(name, 20, |job| job.size.0 = 8));
+        bench.finish()
+    };
+    let expected = run(None);
+    for (room, slots) in [([5, 99], 3), ([99, 5], 4), ([1, 99], 1), ([99, 1], 1)] {
+        let log = run(Some(room));
+        assert_eq!(
+            (&log.results, log.failures.len(), log.most_slots),
+            (&expected.results, 0, slots),
+            "{room:?}"
+        );
+    }
+    for room in [[0, 99], [99, 0]] {
+        assert_eq!(run(Some(room)).failures.values().filter(|it| it.contains("OUT_OF_MEMORY")).count(), 2);
     }
 }

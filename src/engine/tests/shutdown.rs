@@ -20,7 +20,8 @@ impl std::io::Read for Stalled {
 fn a_read_that_never_returns_does_not_keep_the_model() -> anyhow::Result<()> {
     let (folder, load) = (tempfile::tempdir()?, LoadOptions::default());
     Checkpoint::default().save(folder.path());
-    let model = Whisper::load(&hub::locate(&folder.path().to_string_lossy(), &load.hub())?, load.backend()?)?;
+    let model =
+        Whisper::load(&hub::locate(&folder.path().to_string_lossy(), &load.hub())?, load.cpu_backend())?;
     let engine = Engine::start(Arc::new(model), Default::default(), Arc::new(load.thread_pool()?))?;
     let (model, (entered, has_entered), (_open, never)) =
         (Arc::downgrade(&engine.model), mpsc::channel(), mpsc::channel());

@@ -1,15 +1,51 @@
-//! Attention in which every query sees every key, with a bias for each key.
+//! Attention in which a query sees every key of its sequence, with a bias for each key.
 
 use std::cell::Cell;
+use std::ops::Range;
 
-use candle_core::{CpuStorage, InplaceOp2, Layout, Result, Tensor};
+use candle_core::{CpuStorage, Device, InplaceOp2, Layout, Result, Tensor};
 use rayon::prelude::*;
 
 use super::{Backend, views};
-use crate::simd::{Head, HeadBuffer, Isa, Rows, RowsMut, Storage, TILE_ROWS};
+use crate::simd::{ByteHead, ByteHeadBuffer, Head, HeadBuffer, Isa, QUERY_ROWS, Rows, RowsMut, Storage};
 
 /// The queries of one head that a thread takes at once.
-const TASK_ROWS: usize = 16 * TILE_ROWS;
+const TASK_ROWS: usize = 2 * QUERY_ROWS;
+
+/// Sequences whose rows lie one after another. It is made once and serves every layer.
+pub(crate) struct Sequences {
+    edges: Vec<u32>,
+    pub(crate) key_bias: Vec<f32>,
+    pub(super) resident_bias: Tensor,
+    #[cfg(any(feature = "cuda", test))]
+    pub(super) resident_edges: Tensor,
+}
+
+impl Sequences {
+    /// Each sequence is given as the bias of each of its keys.
+    pub(crate) fn new(biases: impl IntoIterator<Item = Vec<f32>>, device: &Device) -> Result<Self> {
+        let (mut edges, mut key_bias) = (vec![0], Vec::new());
+        for bias in biases {
+            key_bias.extend(bias);
+            edges.push(u32::try_from(key_bias.len())?);
+        }
+        Ok(Self {
+            resident_bias: Tensor::new(&key_bias[..], device)?,
+            #[cfg(any(feature = "cuda", test))]
+            resident_edges: Tensor::new(&edges[..], device)?,
+            edges,
+            key_bias,
+        })
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        self.key_bias.len()
+    }
+
+    pub(crate) fn spans(&self) -> impl Iterator<Item = Range<usize>> {
+        self.edges.array_windows().map(|&[start, end]| start as usize..end as usize)
+    }
+}
 
 /// Attention of `projected`, whose rows are a query, a key and a value side by side, to itself.
 pub(crate) fn self_attention(
@@ -17,22 +53,23 @@ pub(crate) fn self_attention(
     output: &Tensor,
     projected: &Tensor,
     heads: usize,
-    key_bias: &[f32],
+    sequences: &Sequences,
 ) -> Result<()> {
-    if let &Backend::Packed { isa, weights } = backend {
-        return output.inplace_op2(
-            projected,
-            &PackedSelfAttention { packer: Packer::new(isa, weights, heads), key_bias },
-        );
-    }
-    super::dense::self_attention(backend, output, projected, heads, key_bias)
+    let &Backend::Packed { isa, weights } = backend else {
+        return super::dense::self_attention(output, projected, heads, sequences);
+    };
+    sequences.spans().try_for_each(|span| {
+        let own = |rows: &Tensor| rows.narrow(0, span.start, span.len());
+        let (packer, key_bias) = (Packer::new(isa, weights, heads), &sequences.key_bias[span.clone()]);
+        own(output)?.inplace_op2(&own(projected)?, &PackedSelfAttention { packer, key_bias })
+    })
 }
 
-fn with_buffer<T>(work: impl FnOnce(&mut HeadBuffer) -> T) -> T {
-    thread_local!(static BUFFER: Cell<HeadBuffer> = Cell::default());
-    let mut buffer = BUFFER.take();
-    let result = work(&mut buffer);
-    BUFFER.set(buffer);
+fn with_buffers<T>(work: impl FnOnce(&mut HeadBuffer, &mut ByteHeadBuffer) -> T) -> T {
+    thread_local!(static BUFFERS: Cell<(HeadBuffer, ByteHeadBuffer)> = Cell::default());
+    let mut buffers = BUFFERS.take();
+    let result = work(&mut buffers.0, &mut buffers.1);
+    BUFFERS.set(buffers);
     result
 }
 
@@ -51,17 +88,33 @@ impl Packer {
 
     /// Each row of `pairs` is a key and a value side by side.
     pub(super) fn pack(self, pairs: Rows, key_bias: &[f32]) -> Vec<Head> {
-        let width = pairs.width() / 2 / self.heads;
-        let pack = |head: usize| {
-            let parts = [head, self.heads + head].map(|part| pairs.columns(part * width..(part + 1) * width));
-            with_buffer(|buffer| Head::pack(self.isa, self.storage, parts, key_bias, buffer))
-        };
+        self.each_head(pairs, |parts| {
+            with_buffers(|buffer, _| Head::pack(self.isa, self.storage, parts, key_bias, buffer))
+        })
+    }
+
+    /// Gives `pack` a head's columns of each of the `N` parts that lie side by side in `rows`.
+    fn each_head<const N: usize, H: Send>(self, rows: Rows, pack: impl Fn([Rows; N]) -> H + Sync) -> Vec<H> {
+        let width = rows.width() / N / self.heads;
+        let columns = |index: usize| rows.columns(index * width..(index + 1) * width);
+        let pack = |head: usize| pack(std::array::from_fn(|part| columns(part * self.heads + head)));
         (0..self.heads).into_par_iter().with_max_len(1).map(pack).collect()
     }
 }
 
 /// Lets each run of consecutive queries attend to its own heads.
-pub(super) fn attend_packed(isa: Isa, runs: &[(usize, &[Head])], queries: Rows, mut output: RowsMut) {
+pub(super) fn attend_packed(isa: Isa, runs: &[(usize, &[Head])], queries: Rows, output: RowsMut) {
+    share_out(runs, queries, output, |head, queries, output| {
+        with_buffers(|buffer, _| head.attend(isa, queries, output, buffer));
+    });
+}
+
+fn share_out<H: Sync>(
+    runs: &[(usize, &[H])],
+    queries: Rows,
+    mut output: RowsMut,
+    attend: impl Fn(&H, Rows, RowsMut) + Sync,
+) {
     let (mut tasks, mut first) = (Vec::new(), 0);
     for &(count, heads) in runs {
         let (mut run, width) = (output.take_rows(count), queries.width() / heads.len());
@@ -75,11 +128,10 @@ pub(super) fn attend_packed(isa: Isa, runs: &[(usize, &[Head])], queries: Rows, 
         }
         first += count;
     }
-    tasks.into_par_iter().with_max_len(1).for_each(|(head, queries, output)| {
-        with_buffer(|buffer| head.attend(isa, queries, output, buffer));
-    });
+    tasks.into_par_iter().with_max_len(1).for_each(|(head, queries, output)| attend(head, queries, output));
 }
 
+#[derive(Clone, Copy)]
 struct PackedSelfAttention<'a> {
     packer: Packer,
     key_bias: &'a [f32],
@@ -100,8 +152,18 @@ impl InplaceOp2 for PackedSelfAttention<'_> {
         let projected = views::rows(input, layout)?;
         let (count, width) = (projected.count(), projected.width() / 3);
         let output = views::rows_mut(output, output_layout, count, width)?;
-        let heads = self.packer.pack(projected.columns(width..3 * width), self.key_bias);
-        attend_packed(self.packer.isa, &[(count, &heads)], projected.columns(0..width), output);
+        let (Self { packer, key_bias }, queries) = (*self, projected.columns(0..width));
+        if packer.storage == Storage::Int8 {
+            let heads = packer.each_head(projected, |parts| {
+                with_buffers(|_, buffer| ByteHead::pack(packer.isa, parts, key_bias, buffer))
+            });
+            share_out(&[(count, &heads)], queries, output, |head, queries, output| {
+                with_buffers(|_, buffer| head.attend(packer.isa, queries, output, buffer));
+            });
+        } else {
+            let heads = packer.pack(projected.columns(width..3 * width), key_bias);
+            attend_packed(packer.isa, &[(count, &heads)], queries, output);
+        }
         Ok(())
     }
 }

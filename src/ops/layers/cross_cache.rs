@@ -3,7 +3,7 @@
 use candle_core::{CpuStorage, CustomOp1, DType, InplaceOp2, Layout, Result, Shape, Storage, Tensor, bail};
 
 use super::attention::{Packer, attend_packed};
-use super::{Backend, KvCache, Reads, Writes, views};
+use super::{Backend, IndexBuffer, KvCache, Reads, views};
 use crate::simd::{Head, Isa, OperandBuffer, RowsMut};
 
 pub(crate) struct CrossCache {
@@ -15,34 +15,16 @@ pub(crate) struct CrossCache {
 
 enum Store {
     Packed(Packer, Vec<Vec<Head>>),
-    Dense(KvCache),
-}
-
-/// Which slot each query of a step reads. It is made once and serves every layer.
-pub(crate) struct CrossReads {
-    /// Consecutive queries that share a slot, as (count, slot).
-    runs: Vec<(usize, usize)>,
-    dense: Option<Reads>,
-}
-
-impl CrossReads {
-    /// `queries` gives each query's slot and the positions stored there.
-    pub(crate) fn new(backend: &Backend, capacity: usize, queries: &[(usize, usize)]) -> Result<Self> {
-        let runs = queries.chunk_by(|a, b| a == b).map(|run| (run.len(), run[0].0)).collect();
-        let spans = queries.iter().map(|&(slot, positions)| slot * capacity..slot * capacity + positions);
-        let dense = match backend {
-            Backend::Packed { .. } => None,
-            Backend::Dense { device, .. } => Some(Reads::consecutive(spans, device)?),
-        };
-        Ok(Self { runs, dense })
-    }
+    Dense(KvCache, IndexBuffer),
 }
 
 impl CrossCache {
     pub(crate) fn new(backend: &Backend, width: usize, heads: usize, capacity: usize) -> Result<Self> {
         let store = match *backend {
             Backend::Packed { isa, weights } => Store::Packed(Packer::new(isa, weights, heads), Vec::new()),
-            Backend::Dense { .. } => Store::Dense(KvCache::new(backend, width, heads)?),
+            Backend::Dense { .. } => {
+                Store::Dense(KvCache::new(backend, width, heads)?, IndexBuffer::new(backend.device())?)
+            }
         };
         Ok(Self { heads, capacity, store })
     }
@@ -59,26 +41,32 @@ impl CrossCache {
                 slots[slot] = packer.pack(views::rows(storage, layout)?, key_bias);
                 Ok(())
             }
-            Store::Dense(cache) => {
+            Store::Dense(cache, buffer) => {
                 let first = slot * self.capacity;
                 let targets = (first..first + key_bias.len()).map(|entry| entry as u32).collect();
-                cache.write(pairs, &Writes::new(targets, pairs.device())?)?;
+                cache.write(pairs, &buffer.upload([targets])?[0])?;
                 cache.set_key_bias(first, key_bias)
             }
         }
     }
 
-    pub(crate) fn attend(&self, output: &Tensor, queries: &Tensor, reads: &CrossReads) -> Result<()> {
-        match (&self.store, &reads.dense) {
-            (Store::Packed(packer, slots), _) => {
-                let runs = reads.runs.iter().map(|&(count, slot)| Ok((count, stored(slots, slot)?)));
+    /// The edges that [`Reads`] needs for a query to attend to the `positions` that a slot holds.
+    pub(crate) fn edges(capacity: usize, slot: usize, positions: usize) -> [u32; 2] {
+        [slot * capacity, slot * capacity + positions].map(|entry| entry as u32)
+    }
+
+    pub(crate) fn attend(&self, output: &Tensor, queries: &Tensor, reads: &Reads) -> Result<()> {
+        match &self.store {
+            Store::Packed(packer, slots) => {
+                let runs = reads.edges.values.as_chunks::<2>().0.chunk_by(|a, b| a == b);
+                let runs =
+                    runs.map(|run| Ok((run.len(), stored(slots, run[0][0] as usize / self.capacity)?)));
                 output.inplace_op2(
                     queries,
                     &PackedAttention { isa: packer.isa, runs: runs.collect::<Result<_>>()? },
                 )
             }
-            (Store::Dense(cache), Some(reads)) => cache.attend(output, queries, reads),
-            (Store::Dense(_), None) => bail!("the reads were planned for another backend"),
+            Store::Dense(cache, _) => cache.attend(output, queries, reads),
         }
     }
 
@@ -98,14 +86,15 @@ impl CrossCache {
                     queries.apply_op1_no_bwd(&PackedScores(packer.isa, &stored(slots, slot)?[head]))?;
                 scores.narrow(1, 0, positions)
             }
-            Store::Dense(cache) => {
+            Store::Dense(cache, _) => {
                 let keys = cache.keys()?.narrow(0, slot * self.capacity, positions)?.narrow(
                     1,
                     head * width,
                     width,
                 )?;
                 let [queries, keys] = [queries, keys].map(|part| part.contiguous()?.to_dtype(DType::F32));
-                queries?.matmul(&keys?.t()?)? / (width as f64).sqrt()
+                let bias = cache.key_bias.narrow(0, slot * self.capacity, positions)?;
+                (queries?.matmul(&keys?.t()?)? / (width as f64).sqrt())?.broadcast_add(&bias)
             }
         }
     }

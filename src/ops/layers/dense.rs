@@ -3,8 +3,38 @@
 use candle_core::{D, Result, Tensor};
 
 #[cfg(any(feature = "cuda", test))]
-use super::cuda::{Epilogue, Fused, SelfAttention};
-use super::{Backend, Finish};
+use super::cuda::{Embed, Epilogue, Fused, SelfAttention, WholeLinear};
+use super::{Finish, Indices, Norm, Sequences};
+
+/// `output = finish(norm(input) · weightᵀ + bias)`.
+pub(super) fn linear(
+    output: &Tensor,
+    input: &Tensor,
+    norm: Option<&Norm>,
+    [weight, bias]: [&Tensor; 2],
+    finish: Finish,
+) -> Result<()> {
+    let input = &input.contiguous()?;
+    #[cfg(any(feature = "cuda", test))]
+    if WholeLinear::takes(input.dim(0)?, weight)
+        && let Some(result) =
+            (WholeLinear { output, input, norm, weight, bias, finish }).run_on(output.device())
+    {
+        return result;
+    }
+    let input = norm.map_or(Ok(input.clone()), |norm| norm.apply(input))?;
+    finish_product(output, &input.matmul(&weight.t()?)?, bias, finish)
+}
+
+/// Writes the sum of two tables' rows.
+pub(super) fn embed(output: &Tensor, lookups: [(&Tensor, &Indices); 2]) -> Result<()> {
+    #[cfg(any(feature = "cuda", test))]
+    if let Some(result) = (Embed { output, lookups }).run_on(output.device()) {
+        return result;
+    }
+    let [tokens, positions] = lookups.map(|(table, indices)| table.index_select(&indices.resident, 0));
+    output.slice_set(&(tokens? + positions?)?, 0, 0)
+}
 
 /// `output = finish(product + bias)`.
 pub(super) fn finish_product(output: &Tensor, product: &Tensor, bias: &Tensor, finish: Finish) -> Result<()> {
@@ -22,23 +52,26 @@ pub(super) fn finish_product(output: &Tensor, product: &Tensor, bias: &Tensor, f
 }
 
 pub(super) fn self_attention(
-    backend: &Backend,
     output: &Tensor,
     projected: &Tensor,
     heads: usize,
-    key_bias: &[f32],
+    sequences: &Sequences,
 ) -> Result<()> {
     #[cfg(any(feature = "cuda", test))]
-    if let Some(result) = (SelfAttention { output, projected, heads, key_bias }).run_on(output.device()) {
+    if let Some(result) = (SelfAttention { output, projected, heads, sequences }).run_on(output.device()) {
         return result;
     }
-    let (rows, width) = output.dims2()?;
-    let part = |index: usize| {
-        projected.narrow(1, index * width, width)?.reshape((rows, heads, ()))?.transpose(0, 1)?.contiguous()
-    };
-    let queries = (part(0)? / ((width / heads) as f64).sqrt())?;
-    let scores =
-        queries.matmul(&part(1)?.t()?)?.broadcast_add(&backend.upload(key_bias.to_vec(), &[rows])?)?;
-    let mixed = candle_nn::ops::softmax_last_dim(&scores)?.matmul(&part(2)?)?;
-    output.slice_set(&mixed.transpose(0, 1)?.flatten_from(D::Minus2)?.contiguous()?, 0, 0)
+    let width = output.dim(1)?;
+    sequences.spans().try_for_each(|span| {
+        let own = |rows: &Tensor| rows.narrow(0, span.start, span.len());
+        let part = |index: usize| {
+            let columns = own(projected)?.narrow(1, index * width, width)?;
+            columns.reshape((span.len(), heads, ()))?.transpose(0, 1)?.contiguous()
+        };
+        let queries = (part(0)? / ((width / heads) as f64).sqrt())?;
+        let bias = own(&sequences.resident_bias)?.to_dtype(output.dtype())?;
+        let scores = queries.matmul(&part(1)?.t()?)?.broadcast_add(&bias)?;
+        let mixed = candle_nn::ops::softmax_last_dim(&scores)?.matmul(&part(2)?)?;
+        output.slice_set(&mixed.transpose(0, 1)?.flatten_from(D::Minus2)?.contiguous()?, 0, span.start)
+    })
 }

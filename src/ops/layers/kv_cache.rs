@@ -5,12 +5,12 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use candle_core::{CpuStorage, DType, Device, Layout, Result, Storage, Tensor, bail};
+use candle_core::{CpuStorage, DType, Layout, Result, Storage, Tensor, bail};
 use rayon::prelude::*;
 
 #[cfg(any(feature = "cuda", test))]
 use super::cuda;
-use super::{Backend, views};
+use super::{Backend, Indices, views};
 use crate::ops::custom::{self, Op};
 #[cfg(any(feature = "cuda", test))]
 use crate::ops::launch::{Address, Gpu};
@@ -18,53 +18,40 @@ use crate::simd::{Element, Exponentiate, Isa, Kernel, LANES, Rows, RowsMut, Vect
 
 const FIRST_CAPACITY: usize = 512;
 
-/// The entries that a step's rows go to. It is made once and serves every layer.
-pub(crate) struct Writes {
-    entries: Vec<u32>,
-    #[cfg(any(feature = "cuda", test))]
-    pub(super) resident: Tensor,
-}
-
-impl Writes {
-    pub(crate) fn new(entries: Vec<u32>, _device: &Device) -> Result<Self> {
-        Ok(Self {
-            #[cfg(any(feature = "cuda", test))]
-            resident: Tensor::new(&entries[..], _device)?,
-            entries,
-        })
-    }
-}
-
 /// The entries that each of a step's queries attends to. It is made once and serves every layer.
 pub(crate) struct Reads {
-    /// For each query, a span of `list`, or of the entries themselves if there is no list.
-    pub(super) spans: Vec<Range<usize>>,
-    list: Option<Vec<u32>>,
-    #[cfg(any(feature = "cuda", test))]
-    pub(super) resident: cuda::kv_cache::ResidentReads,
+    /// Each query's start and end: in `list`, or among the entries themselves if there is no list.
+    pub(super) edges: Indices,
+    pub(super) list: Option<Indices>,
 }
 
 impl Reads {
-    pub(crate) fn listed(spans: Vec<Range<usize>>, list: Vec<u32>, device: &Device) -> Result<Self> {
-        Self::new(spans, Some(list), device)
+    pub(crate) fn new(edges: Indices, list: Option<Indices>) -> Result<Self> {
+        let reads = Self { edges, list };
+        let length = reads.list.as_ref().map_or(i32::MAX as usize, |list| list.values.len());
+        if reads.spans().any(|span| span.is_empty() || span.end > length) {
+            bail!("a query reads no entries, or reads past its list");
+        }
+        Ok(reads)
     }
 
-    pub(super) fn consecutive(spans: impl Iterator<Item = Range<usize>>, device: &Device) -> Result<Self> {
-        Self::new(spans.collect(), None, device)
+    pub(super) fn queries(&self) -> usize {
+        self.edges.values.len() / 2
     }
 
-    fn new(spans: Vec<Range<usize>>, list: Option<Vec<u32>>, _device: &Device) -> Result<Self> {
-        Ok(Self {
-            #[cfg(any(feature = "cuda", test))]
-            resident: cuda::kv_cache::ResidentReads::new(&spans, list.as_deref(), _device)?,
-            spans,
-            list,
-        })
+    pub(super) fn spans(&self) -> impl Iterator<Item = Range<usize>> {
+        self.edges.values.as_chunks().0.iter().map(|&[start, end]| start as usize..end as usize)
+    }
+
+    /// The entries that a cache must have.
+    #[cfg(any(feature = "cuda", test))]
+    pub(super) fn bound(&self) -> usize {
+        self.list.as_ref().map_or(self.edges.bound.saturating_sub(1), |list| list.bound)
     }
 
     #[inline(always)]
     fn entry(&self, index: usize) -> usize {
-        self.list.as_ref().map_or(index, |list| list[index] as usize)
+        self.list.as_ref().map_or(index, |list| list.values[index] as usize)
     }
 }
 
@@ -75,17 +62,24 @@ pub(crate) struct KvCache {
     /// `[entries]`, `f32`: added to each entry's score.
     pub(super) key_bias: Tensor,
     pub(super) heads: usize,
+    #[cfg(any(feature = "cuda", test))]
+    pub(super) splits: cuda::kv_cache::SplitBuffers,
 }
 
 impl KvCache {
     pub(crate) fn new(backend: &Backend, width: usize, heads: usize) -> Result<Self> {
-        let pairs = Tensor::zeros((FIRST_CAPACITY, 2 * width), backend.cache_dtype(), backend.device())?;
-        Ok(Self { pairs, key_bias: Tensor::zeros(FIRST_CAPACITY, DType::F32, backend.device())?, heads })
+        Ok(Self {
+            pairs: Tensor::zeros((FIRST_CAPACITY, 2 * width), backend.cache_dtype(), backend.device())?,
+            key_bias: Tensor::zeros(FIRST_CAPACITY, DType::F32, backend.device())?,
+            heads,
+            #[cfg(any(feature = "cuda", test))]
+            splits: cuda::kv_cache::SplitBuffers::new(width / heads, backend.device())?,
+        })
     }
 
-    pub(crate) fn write(&mut self, pairs: &Tensor, writes: &Writes) -> Result<()> {
-        let (needed, held) =
-            (writes.entries.iter().max().map_or(0, |&entry| entry as usize + 1), self.pairs.dim(0)?);
+    /// Writes each row of `pairs` to the entry that `writes` has for it.
+    pub(crate) fn write(&mut self, pairs: &Tensor, writes: &Indices) -> Result<()> {
+        let (needed, held) = (writes.bound, self.pairs.dim(0)?);
         if needed > held {
             let more = (needed - held).max(held / 2);
             self.pairs = self.pairs.pad_with_zeros(0, 0, more)?;
@@ -109,7 +103,7 @@ impl KvCache {
 
 #[cfg_attr(not(any(feature = "cuda", test)), expect(dead_code, reason = "only a launch needs the tensors"))]
 pub(super) struct Writing<'a> {
-    pub(super) writes: &'a Writes,
+    pub(super) writes: &'a Indices,
     pub(super) pairs: &'a Tensor,
     pub(super) cache: &'a Tensor,
 }
@@ -124,7 +118,7 @@ impl Op for Writing<'_> {
         (pairs, layout): (&CpuStorage, &Layout),
         (cache, _): (&mut CpuStorage, &Layout),
     ) -> Result<()> {
-        let (pairs, entries) = (views::rows(pairs, layout)?, &self.writes.entries);
+        let (pairs, entries) = (views::rows(pairs, layout)?, &self.writes.values);
         match cache {
             CpuStorage::F32(cache) => Isa::selected().run(WriteEntries { cache, pairs, entries }),
             CpuStorage::F16(cache) => Isa::selected().run(WriteEntries { cache, pairs, entries }),
@@ -177,7 +171,7 @@ impl Op for KvAttention<'_> {
         (output, _): (&mut CpuStorage, &Layout),
     ) -> Result<()> {
         let queries = views::rows(queries, self.queries.layout())?;
-        let output = views::rows_mut(output, self.output.layout(), self.reads.spans.len(), queries.width())?;
+        let output = views::rows_mut(output, self.output.layout(), self.reads.queries(), queries.width())?;
         let [cache, key_bias] =
             [&self.cache.pairs, &self.cache.key_bias].map(|part| part.storage_and_layout().0);
         let (Storage::Cpu(cache), Storage::Cpu(key_bias)) = (&*cache, &*key_bias) else {
@@ -200,7 +194,7 @@ impl Op for KvAttention<'_> {
 impl KvAttention<'_> {
     fn attend<T: Element>(&self, mut output: RowsMut, queries: Rows, cache: &[T], key_bias: &[f32]) {
         let (reads, heads) = (self.reads, self.cache.heads);
-        let rows: Vec<_> = reads.spans.iter().map(|span| (span.clone(), output.take_rows(1))).collect();
+        let rows: Vec<_> = reads.spans().map(|span| (span, output.take_rows(1))).collect();
         rows.into_par_iter().with_max_len(1).enumerate().for_each(|(index, (span, mut output))| {
             thread_local!(static SCORES: Cell<Vec<f32>> = const { Cell::new(Vec::new()) });
             let mut buffer = SCORES.take();

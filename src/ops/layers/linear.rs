@@ -1,23 +1,18 @@
 //! A linear layer, with the normalisation before it and the GELU or residual after it fused in.
 
 use std::cell::Cell;
-use std::sync::{Mutex, PoisonError};
 
 use candle_core::{CpuStorage, InplaceOp2, Layout, Result, Tensor};
 use rayon::prelude::*;
 
 use super::{Backend, views};
 use crate::simd::{
-    Affine, Finish, Isa, Matrix, NORM_EPSILON, Operand, OperandBuffer, Rows, RowsMut, Storage, TILE_ROWS,
-    at_least,
+    Affine, BLOCK_ROWS, Finish, Isa, Matrix, NORM_EPSILON, Operand, OperandBuffer, Rounding, Rows, RowsMut,
+    SLAB, Storage, TILE_ROWS, at_least, multiply_slabs,
 };
 
-/// The outputs of one packed piece: the unit in which threads load weights and share a few rows' work.
-pub(super) const SLAB: usize = 64;
-/// The most rows that a thread takes at once, so that they stay in its cache while the weights stream by.
-const BLOCK_ROWS: usize = 10 * TILE_ROWS;
-/// Fewer rows do not pay for reading all the weights.
-const FEWEST_ROWS: usize = 2 * TILE_ROWS;
+/// With fewer rows than this for each, threads share the weights instead of the rows.
+const FEWEST_ROWS: usize = 5 * TILE_ROWS;
 /// The most slabs that a thread takes at once, so that none waits long for another.
 const TASK_SLABS: usize = 8;
 
@@ -60,7 +55,7 @@ pub(super) fn map_slabs<T: Send>(
 pub(crate) struct Norm {
     gain: Vec<f32>,
     shift: Vec<f32>,
-    on_device: [Tensor; 2],
+    pub(super) on_device: [Tensor; 2],
 }
 
 impl Norm {
@@ -117,10 +112,7 @@ impl Linear {
             Self::Packed { isa, slabs } => {
                 output.inplace_op2(input, &PackedLinear { isa: *isa, slabs, norm, finish })
             }
-            Self::Dense { weight, bias } => {
-                let input = norm.map_or_else(|| input.contiguous(), |norm| norm.apply(input))?;
-                super::dense::finish_product(output, &input.matmul(&weight.t()?)?, bias, finish)
-            }
+            Self::Dense { weight, bias } => super::dense::linear(output, input, norm, [weight, bias], finish),
         }
     }
 }
@@ -141,8 +133,8 @@ impl PackedLinear<'_> {
         // Taken out and put back, since a thread that waits for others may pick up more work meanwhile.
         thread_local!(static BUFFER: Cell<OperandBuffer> = Cell::default());
         let mut buffer = BUFFER.take();
-        let int8 = self.slabs.iter().any(Matrix::is_int8);
-        let result = then(buffer.prepare(self.isa, input, self.norm.map(Norm::affine), int8));
+        let rounding = self.slabs.first().map_or(Rounding::None, |slab| slab.needs(Rounding::Coarse));
+        let result = then(buffer.prepare(self.isa, input, self.norm.map(Norm::affine), rounding));
         BUFFER.set(buffer);
         result
     }
@@ -150,32 +142,22 @@ impl PackedLinear<'_> {
     /// Shares the weights among the threads, so that each weight is read from memory once.
     pub(super) fn by_columns(&self, input: Operand, mut output: RowsMut) {
         let share = self.slabs.len().div_ceil(4 * rayon::current_num_threads()).min(TASK_SLABS);
-        let tasks: Vec<_> =
-            self.slabs.chunks(share).map(|slabs| (slabs, output.take_columns(share * SLAB))).collect();
-        tasks.into_par_iter().with_max_len(1).for_each(|(slabs, output)| self.multiply(slabs, input, output));
+        let task = |first: usize| (&self.slabs[first..], output.take_columns(share * SLAB));
+        let tasks: Vec<_> = (0..self.slabs.len()).step_by(share).map(task).collect();
+        let multiply = |(slabs, output)| multiply_slabs(self.isa, slabs, input, output, self.finish);
+        tasks.into_par_iter().with_max_len(1).for_each(multiply);
     }
 
-    /// Hands out blocks of rows that shrink towards the end, so that the threads finish together.
-    fn by_rows(&self, input: Rows, output: RowsMut) {
-        let (threads, left) = (rayon::current_num_threads(), Mutex::new(output));
-        let next = || {
-            let mut left = left.lock().unwrap_or_else(PoisonError::into_inner);
-            let first = input.count() - left.count();
-            let share = left.count().div_ceil(2 * threads).next_multiple_of(TILE_ROWS);
-            let output = left.take_rows(share.clamp(FEWEST_ROWS, BLOCK_ROWS));
-            (output.count() > 0).then(|| (input.rows(first..first + output.count()), output))
-        };
-        (0..threads).into_par_iter().with_max_len(1).for_each(|_| {
-            while let Some((input, output)) = next() {
-                self.with_operand(input, |input| self.multiply(self.slabs, input, output));
-            }
-        });
-    }
-
-    fn multiply(&self, slabs: &[Matrix], input: Operand, mut output: RowsMut) {
-        for slab in slabs {
-            slab.multiply(self.isa, input, &mut output.take_columns(SLAB), self.finish);
-        }
+    /// Gives each thread as many blocks of rows. One that runs out of them takes columns from another's.
+    fn by_rows(&self, input: Rows, mut output: RowsMut) {
+        let threads = rayon::current_num_threads().min(input.count() / FEWEST_ROWS).max(1);
+        let blocks = input.count().div_ceil(BLOCK_ROWS).next_multiple_of(threads).max(1);
+        let share = input.count().div_ceil(blocks).next_multiple_of(TILE_ROWS).max(1);
+        let task =
+            |first: usize| (input.rows(first..input.count().min(first + share)), output.take_rows(share));
+        let tasks: Vec<_> = (0..input.count()).step_by(share).map(task).collect();
+        let multiply = |(input, output)| self.with_operand(input, |input| self.by_columns(input, output));
+        tasks.into_par_iter().with_max_len(1).for_each(multiply);
     }
 }
 
@@ -193,11 +175,7 @@ impl InplaceOp2 for PackedLinear<'_> {
     ) -> Result<()> {
         let input = views::rows(input, layout)?;
         let output = views::rows_mut(output, output_layout, input.count(), self.outputs())?;
-        if input.count() > BLOCK_ROWS.max(3 * TILE_ROWS * rayon::current_num_threads()) {
-            self.by_rows(input, output);
-        } else {
-            self.with_operand(input, |input| self.by_columns(input, output));
-        }
+        self.by_rows(input, output);
         Ok(())
     }
 }

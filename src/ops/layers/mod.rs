@@ -8,6 +8,8 @@ mod cross_cache;
 #[cfg(any(feature = "cuda", test))]
 mod cuda;
 mod dense;
+mod indices;
+mod joining;
 mod kv_cache;
 mod linear;
 mod positions;
@@ -16,12 +18,14 @@ mod tests;
 mod views;
 mod vocabulary;
 
-pub(crate) use attention::self_attention;
+pub(crate) use attention::{Sequences, self_attention};
 pub(crate) use backend::Backend;
-pub(crate) use cross_cache::{CrossCache, CrossReads};
-pub(crate) use kv_cache::{KvCache, Reads, Writes};
+pub(crate) use cross_cache::CrossCache;
+pub(crate) use indices::{IndexBuffer, Indices};
+pub(crate) use joining::join_alike;
+pub(crate) use kv_cache::{KvCache, Reads};
 pub(crate) use linear::{Linear, Norm, WeightSource};
-pub(crate) use positions::add_rows;
+pub(crate) use positions::add_means;
 pub(crate) use vocabulary::Vocabulary;
 
 pub(crate) use crate::simd::{Finish, Storage};

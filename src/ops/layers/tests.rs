@@ -1,5 +1,7 @@
 //! The packed layers against their dense twins.
 
+use std::ops::Range;
+
 use candle_core::{DType, Device, Result, Tensor};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -28,6 +30,20 @@ fn random(seed: usize, rows: usize, width: usize) -> Tensor {
 
 fn values(tensor: &Tensor) -> Vec<f32> {
     tensor.flatten_all().unwrap().to_vec1().unwrap()
+}
+
+pub(super) fn indices(values: Vec<u32>, device: &Device) -> Result<Indices> {
+    IndexBuffer::new(device)?.upload([values]).map(|[indices]| indices)
+}
+
+pub(super) fn reads(spans: &[Range<usize>], list: Option<Vec<u32>>, device: &Device) -> Result<Reads> {
+    let edges = spans.iter().flat_map(|span| [span.start as u32, span.end as u32]).collect();
+    Reads::new(indices(edges, device)?, list.map(|list| indices(list, device)).transpose()?)
+}
+
+fn cross_reads(capacity: usize, queries: &[(usize, usize)]) -> Result<Reads> {
+    let edges = queries.iter().flat_map(|&(slot, positions)| CrossCache::edges(capacity, slot, positions));
+    Reads::new(indices(edges.collect(), &Device::Cpu)?, None)
 }
 
 fn norm(backend: &Backend, width: usize) -> Result<Norm> {
@@ -84,27 +100,24 @@ fn a_linear_layer_reads_overlapping_rows() {
 }
 
 #[test]
-fn positions_are_added_by_index_and_refused_past_the_table() {
+fn runs_of_positions_are_added_as_their_means_and_refused_past_the_table() {
     assert_like_twin(|backend| {
         let (state, table) = (random(1, 4, 32), random(2, 9, 32));
-        assert!(add_rows(backend, &state, &table, &[0, 1, 9, 2]).is_err());
-        add_rows(backend, &state, &table, &[8, 0, 3, 3])?;
+        assert!(add_means(backend, &state, &table, &[0..1, 1..2, 8..10, 2..3]).is_err());
+        add_means(backend, &state, &table, &[0..1, 1..2, 2..7, 8..9])?;
+        add_means(backend, &state, &table, &[8..9, 0..1, 3..5, 3..4])?;
         Ok(state)
     });
 }
 
 #[test]
 fn self_attention_matches_with_a_bias_on_each_key() {
-    for (rows, heads, width) in [(1, 1, 16), (17, 2, 64), (203, 3, 48)] {
+    for (lengths, heads, width) in [(&[1][..], 1, 16), (&[17, 3, 40], 2, 64), (&[203], 3, 48)] {
         assert_like_twin(|backend| {
-            let output = backend.zeros(rows, width)?;
-            self_attention(
-                backend,
-                &output,
-                &random(1, rows, 3 * width),
-                heads,
-                &values(&random(2, 1, rows)),
-            )?;
+            let sequences =
+                Sequences::new(lengths.iter().map(|&rows| values(&random(2, 1, rows))), &Device::Cpu)?;
+            let output = backend.zeros(sequences.rows(), width)?;
+            self_attention(backend, &output, &random(1, sequences.rows(), 3 * width), heads, &sequences)?;
             Ok(output)
         });
     }
@@ -117,7 +130,7 @@ fn a_key_with_a_log_weight_stands_for_that_many_copies() -> Result<()> {
     let attend = |pairs: &Tensor, bias: &[f32]| {
         let (mut cache, output) = (CrossCache::new(&backend, 32, 2, 9)?, backend.zeros(2, 32)?);
         cache.store(0, pairs, bias)?;
-        cache.attend(&output, &queries, &CrossReads::new(&backend, 9, &[(0, bias.len()); 2])?)?;
+        cache.attend(&output, &queries, &cross_reads(9, &[(0, bias.len()); 2])?)?;
         Result::Ok(output)
     };
     let copies = pairs.index_select(&Tensor::new(&[0_u32, 1, 2, 2, 2, 2, 2], &Device::Cpu)?, 0)?;
@@ -135,11 +148,8 @@ fn cross_attention_and_its_scores_match_for_slots_of_different_lengths() {
         }
         let reads = [1, 1, 1, 0, 2, 0, 0].map(|slot| (slot, lengths[slot]));
         let (queries, output) = (random(5, reads.len(), 64), backend.zeros(reads.len(), 64)?);
-        cache.attend(&output, &queries, &CrossReads::new(backend, 400, &reads)?)?;
-        // Scores are asked only of the audio, whose positions have no bias.
-        let mut unbiased = CrossCache::new(backend, 64, 2, 400)?;
-        unbiased.store(1, &random(6, 50, 128), &[0.0; 50])?;
-        let weights = candle_nn::ops::softmax_last_dim(&unbiased.scores(1, 1, &queries, 21)?.contiguous()?)?;
+        cache.attend(&output, &queries, &cross_reads(400, &reads)?)?;
+        let weights = candle_nn::ops::softmax_last_dim(&cache.scores(1, 1, &queries, 21)?.contiguous()?)?;
         Tensor::cat(&[output, weights], 1)
     });
 }
@@ -173,10 +183,10 @@ fn the_entry_cache_grows_and_reads_entries_in_any_order() {
         for rows in [1..5, 0..1] {
             cache.write(
                 &pairs.narrow(0, rows.start, rows.len())?,
-                &Writes::new(entries[rows].into(), &Device::Cpu)?,
+                &indices(entries[rows].into(), &Device::Cpu)?,
             )?;
         }
-        cache.attend(&output, &queries, &Reads::listed(spans.clone(), list.clone(), &Device::Cpu)?)?;
+        cache.attend(&output, &queries, &reads(&spans, Some(list.clone()), &Device::Cpu)?)?;
         Ok(output)
     });
 }
@@ -192,7 +202,16 @@ fn logits(backend: &Backend, table: &Tensor, states: &Tensor) -> Result<Tensor> 
 
 #[test]
 fn embeddings_and_logits_match() {
-    assert_like_twin(|backend| Vocabulary::load(backend, &random(1, 131, 32))?.embed(&[130, 0, 64, 63]));
+    assert_like_twin(|backend| {
+        let (vocabulary, output) = (Vocabulary::load(backend, &random(1, 131, 32))?, backend.zeros(4, 32)?);
+        let embed = |token, position| {
+            let lists =
+                IndexBuffer::new(&Device::Cpu)?.upload([vec![token, 0, 64, 63], vec![position, 0, 3, 3]])?;
+            vocabulary.embed(backend, &output, &lists[0], (&random(2, 9, 32), &lists[1]))
+        };
+        assert!(embed(131, 8).is_err() && embed(130, 9).is_err());
+        embed(130, 8).map(|()| output)
+    });
     assert_like_twin(|backend| logits(backend, &random(1, 131, 32), &random(2, 7, 32)));
 }
 

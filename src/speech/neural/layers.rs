@@ -1,6 +1,8 @@
 //! The detector's layers. Values are laid out frame by frame, with the channels padded to whole vectors.
 
-use crate::simd::{Finish, Isa, Kernel, LANES, Matrix, OperandBuffer, Rows, RowsMut, Storage, Vector, math};
+use crate::simd::{
+    Finish, Isa, Kernel, LANES, Matrix, OperandBuffer, Rounding, Rows, RowsMut, Storage, Vector, math,
+};
 
 const POOL: usize = 3;
 const LEAK: f32 = 0.01;
@@ -43,7 +45,7 @@ impl Dense {
 
     fn multiply(&self, rows: Rows, output: &mut [f32], finish: Finish) {
         let mut buffer = OperandBuffer::default();
-        let operand = buffer.prepare(self.isa, rows, None, false);
+        let operand = buffer.prepare(self.isa, rows, None, Rounding::None);
         self.matrix.multiply(self.isa, operand, &mut RowsMut::dense(output, self.outputs()), finish);
     }
 }

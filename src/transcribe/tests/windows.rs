@@ -8,6 +8,7 @@ use crate::transcribe::attempt::Attempt;
 use crate::transcribe::cursor::Cursor;
 use crate::transcribe::evidence::Method;
 use crate::transcribe::recording::Output;
+use crate::transcribe::settings::batch_size_within;
 use crate::transcribe::window::Window;
 use crate::transcribe::{Goal, Passage, Settings, SteeringCache};
 use crate::whisper::WINDOW;
@@ -21,7 +22,7 @@ fn an_attempt_is_aligned_once_for_its_verdict_its_shortening_and_its_words() -> 
     let (folder, load) = (tempfile::tempdir()?, LoadOptions::default());
     Checkpoint::default().save(folder.path());
     let files = hub::locate(&folder.path().to_string_lossy(), &load.hub())?;
-    let model = Arc::new(Whisper::load(&files, load.backend()?)?);
+    let model = Arc::new(Whisper::load(&files, load.cpu_backend())?);
     let options = Options { word_timestamps: true, ..Options::default() };
     let settings = Settings::new(&model, &Arc::default(), &options, Goal::Text, &SteeringCache::default())?;
     let mut passage = Passage::whole(
@@ -29,7 +30,7 @@ fn an_attempt_is_aligned_once_for_its_verdict_its_shortening_and_its_words() -> 
         [MelFrames(0)..WINDOW],
     );
     let (mut session, frames) = (Session::new(Arc::clone(&model), 1)?, passage.clips[0].clone());
-    session.encode(0, &passage.mel.read(frames.clone())?, &Positions::all())?;
+    session.encode(0, passage.mel.read(frames.clone())?, Positions::all())?;
 
     let mut window = Window { settings: &settings, passage: &passage, frames, slot: 0, language: Some(0) };
     let text = model.tokens.encode(" one two three")?;
@@ -47,7 +48,7 @@ fn an_attempt_is_aligned_once_for_its_verdict_its_shortening_and_its_words() -> 
 
     // Nothing is encoded in this one, so aligning fails there.
     let mut empty = Session::new(Arc::clone(&model), 1)?;
-    empty.encode(1, &[0.0; 0], &Positions::folded(MelFrames(0)))?;
+    empty.encode(1, Vec::new(), Positions::all())?;
     assert!(Cursor::new(&passage, Vec::new()).accept(&window, &mut empty, unaligned).is_err());
 
     window.frames.end = MelFrames(200);
@@ -61,4 +62,12 @@ fn an_attempt_is_aligned_once_for_its_verdict_its_shortening_and_its_words() -> 
     let worded: String = segment.words.iter().flatten().map(|word| &*word.word).collect();
     assert_eq!([&worded, &segment.text], [&model.tokens.decode(&text[..2]); 2]);
     Ok(())
+}
+
+#[test]
+fn the_batch_follows_the_free_memory_of_a_gpu() {
+    // A window of large-v3 in f16.
+    let size = |free: usize, rows| batch_size_within(Some(free << 20), 234 << 20, rows);
+    assert_eq!([0, 1000, 8000, 80_000].map(|free| size(free, 1)), [1, 2, 17, 32]);
+    assert_eq!(size(80_000, 10), 16);
 }

@@ -92,6 +92,19 @@ impl Weights {
         self.entries.contains_key(name)
     }
 
+    /// Whether each tensor of one layer has a namesake in another, of the same shape and type.
+    pub(crate) fn are_alike(&self, layer: &str, other: &str) -> bool {
+        let mut parts = self
+            .entries
+            .iter()
+            .filter_map(|(name, entry)| Some((name.strip_prefix(layer)?.strip_prefix('.')?, entry)));
+        parts.all(|(part, entry)| {
+            self.entries
+                .get(&format!("{other}.{part}"))
+                .is_some_and(|it| (&it.shape, it.dtype) == (&entry.shape, entry.dtype))
+        })
+    }
+
     /// An error about the weights as a whole.
     pub(crate) fn mismatch(&self, problem: &str) -> Error {
         let path = self.shards.first().map(|shard| shard.0.clone()).unwrap_or_default();

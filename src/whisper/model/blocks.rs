@@ -1,15 +1,21 @@
 //! The parts that encoder and decoder layers share.
 
+use std::sync::Arc;
+
 use candle_core::Tensor;
 use rayon::prelude::*;
 
+use super::deferred::Deferred;
 use crate::Error;
 use crate::ops::layers::{Backend, Finish, Linear, Norm};
 use crate::whisper::checkpoint::Weights;
 
+/// A stack of this many layers takes long enough to load that a window should not wait for all of them.
+const DEFERRED_LAYERS: usize = 12;
+
 /// Finds layers in the checkpoint by their names in transformers.
 pub(super) struct Loader<'a> {
-    pub(super) weights: &'a Weights,
+    pub(super) weights: &'a Arc<Weights>,
     pub(super) backend: &'a Backend,
     pub(super) width: usize,
 }
@@ -52,6 +58,25 @@ impl Loader<'_> {
         let layers: Vec<_> =
             (0..count).into_par_iter().map(|index| load(&format!("{side}.layers.{index}"))).collect();
         layers.into_iter().collect()
+    }
+
+    /// The same, but a deep stack on the CPU is loaded in the background. Its shapes are checked here all the same.
+    pub(super) fn deferred_layers<T: Send + Sync + 'static>(
+        &self,
+        side: &'static str,
+        count: usize,
+        load: impl Fn(&Loader, &str) -> Result<T, Error> + Send + Sync + 'static,
+    ) -> Result<Deferred<T>, Error> {
+        let name = move |index: usize| format!("{side}.layers.{index}");
+        let has_more = self.weights.has(&format!("{}.fc1.weight", name(count)));
+        let is_sound = !has_more && (1..count).all(|index| self.weights.are_alike(&name(0), &name(index)));
+        if !(is_sound && count >= DEFERRED_LAYERS && matches!(self.backend, Backend::Packed { .. })) {
+            return self.layers(side, count, |name| load(self, name)).map(Deferred::ready);
+        }
+        let (weights, backend, width) = (Arc::clone(self.weights), self.backend.clone(), self.width);
+        Deferred::start(load(self, &name(0))?, count, move |index| {
+            load(&Loader { weights: &weights, backend: &backend, width }, &name(index))
+        })
     }
 }
 

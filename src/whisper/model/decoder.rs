@@ -5,7 +5,7 @@ use candle_core::{Result, Tensor};
 use super::blocks::{Attention, FeedForward, Loader, Workspace};
 use crate::Error;
 use crate::ops::layers::{
-    Backend, CrossCache, CrossReads, Finish, KvCache, Linear, Norm, Reads, Vocabulary, Writes, add_rows,
+    Backend, CrossCache, Finish, Indices, KvCache, Linear, Norm, Reads, Sequences, Vocabulary,
 };
 use crate::whisper::checkpoint::Config;
 
@@ -34,11 +34,12 @@ pub(super) struct LayerCache {
 
 /// The tokens of one pass, from any number of sequences, and what each attends to.
 pub(super) struct Pass {
-    pub(super) tokens: Vec<u32>,
-    pub(super) positions: Vec<u32>,
-    pub(super) writes: Writes,
+    pub(super) rows: usize,
+    pub(super) tokens: Indices,
+    pub(super) positions: Indices,
+    pub(super) writes: Indices,
     pub(super) reads: Reads,
-    pub(super) cross_reads: CrossReads,
+    pub(super) cross_reads: Reads,
 }
 
 impl Decoder {
@@ -79,18 +80,24 @@ impl Decoder {
         (0..config.sizes.decoder_layers).map(cache).collect()
     }
 
-    /// Stores the keys and values of `features` in each layer's `slot`. `pairs` is room for one layer's.
+    /// Stores the keys and values of each sequence of `features` in its slot of each layer. `pairs` is room for one
+    /// layer's.
     pub(super) fn fill_cross_caches(
         &self,
         caches: &mut [LayerCache],
-        slot: usize,
-        features: &Tensor,
-        key_bias: &[f32],
+        slots: &[usize],
+        (features, sequences): (&Tensor, &Sequences),
         pairs: &Tensor,
     ) -> Result<()> {
         for (layer, cache) in self.layers.iter().zip(caches) {
             layer.cross_kv.write(pairs, features, None, Finish::Store)?;
-            cache.cross.store(slot, pairs, key_bias)?;
+            for (&slot, span) in slots.iter().zip(sequences.spans()) {
+                cache.cross.store(
+                    slot,
+                    &pairs.narrow(0, span.start, span.len())?,
+                    &sequences.key_bias[span],
+                )?;
+            }
         }
         Ok(())
     }
@@ -104,7 +111,7 @@ impl Decoder {
         pass: &Pass,
         mut watch: impl FnMut(usize, &CrossCache, &Tensor) -> Result<()>,
     ) -> Result<Tensor> {
-        let (rows, width) = (pass.tokens.len(), config.sizes.d_model);
+        let (rows, width) = (pass.rows, config.sizes.d_model);
         let hidden = workspace.wide.view(backend, rows, config.decoder_ffn_dim)?;
         let projected = workspace.wide.view(backend, rows, 3 * width)?;
         let queries = workspace.wide.view(backend, rows, width)?;
@@ -112,8 +119,7 @@ impl Decoder {
             (projected.narrow(1, 0, width)?, projected.narrow(1, width, 2 * width)?);
         let buffers = workspace.buffers(backend, rows, width)?;
 
-        buffers.state.slice_set(&self.embeddings.embed(&pass.tokens)?, 0, 0)?;
-        add_rows(backend, &buffers.state, &self.positions, &pass.positions)?;
+        self.embeddings.embed(backend, &buffers.state, &pass.tokens, (&self.positions, &pass.positions))?;
         for (index, (layer, cache)) in self.layers.iter().zip(caches).enumerate() {
             layer.own.project(&projected, &buffers.state)?;
             cache.own.write(&own_pairs, &pass.writes)?;

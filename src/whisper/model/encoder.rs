@@ -2,10 +2,14 @@
 
 use candle_core::Tensor;
 
-use super::Positions;
 use super::blocks::{Attention, FeedForward, Loader, Workspace};
+use super::deferred::Deferred;
+use super::folding::JOINING_LAYER;
+use super::{Positions, Whisper};
 use crate::Error;
-use crate::ops::layers::{Backend, Finish, Linear, Norm, WeightSource, add_rows, self_attention};
+use crate::ops::layers::{
+    Backend, Finish, Linear, Norm, Sequences, WeightSource, add_means, join_alike, self_attention,
+};
 use crate::whisper::checkpoint::{Config, FRAMES_PER_POSITION, Stacked, WINDOW_FRAMES};
 
 const TAPS: usize = 3;
@@ -15,8 +19,14 @@ const PIECE: usize = 252;
 pub(super) struct Encoder {
     convolutions: [Linear; 2],
     positions: Tensor,
-    layers: Vec<(Attention, FeedForward)>,
+    layers: Deferred<(Attention, FeedForward)>,
     norm: Norm,
+}
+
+/// What is encoded: `mel` followed by zeros.
+pub(super) struct Window {
+    pub(super) mel: Vec<f32>,
+    pub(super) positions: Positions,
 }
 
 /// A convolution's `[outputs, channels, taps]` weights, reordered to multiply whole frames laid side by side.
@@ -55,50 +65,66 @@ impl Encoder {
                 loader.weights.values(&format!("encoder.{name}.bias"), &[width])?,
             )?)
         };
-        let layer = |name: &str| {
+        let hidden = config.encoder_ffn_dim;
+        let layer = move |loader: &Loader, name: &str| {
             let attention =
                 Attention::load(loader, &format!("{name}.self_attn"), &["q_proj", "k_proj", "v_proj"])?;
-            Ok((attention, FeedForward::load(loader, name, config.encoder_ffn_dim)?))
+            Ok((attention, FeedForward::load(loader, name, hidden)?))
         };
         Ok(Self {
             convolutions: [convolution("conv1", sizes.num_mel_bins)?, convolution("conv2", width)?],
             positions: loader.positions("encoder", sizes.max_source_positions)?,
-            layers: loader.layers("encoder", sizes.encoder_layers, layer)?,
+            layers: loader.deferred_layers("encoder", sizes.encoder_layers, layer)?,
             norm: loader.norm("encoder.layer_norm")?,
         })
     }
 
-    /// The features at `positions`, of `mel` followed by zeros.
+    /// The features of the windows, one after another. Their positions are changed to match where rows are joined.
     pub(super) fn forward(
         &self,
-        backend: &Backend,
-        config: &Config,
+        model: &Whisper,
         workspace: &mut Workspace,
-        mel: &[f32],
-        positions: &Positions,
-    ) -> candle_core::Result<Tensor> {
-        let (rows, width) = (positions.indices.len(), config.sizes.d_model);
-        let hidden = workspace.wide.view(backend, rows, config.encoder_ffn_dim)?;
-        let projected = workspace.wide.view(backend, rows, 3 * width)?;
-        let buffers = workspace.buffers(backend, rows, width)?;
+        windows: &mut [Window],
+    ) -> candle_core::Result<(Tensor, Sequences)> {
+        let Whisper { backend, config, .. } = model;
+        let width = config.sizes.d_model;
+        let lay_out = |windows: &[Window]| {
+            Sequences::new(windows.iter().map(|window| window.positions.log_weights()), backend.device())
+        };
+        let mut sequences = lay_out(windows)?;
+        let state = workspace.buffers(backend, sequences.rows(), width)?.state;
+        for (window, span) in windows.iter().zip(sequences.spans()) {
+            let state = state.narrow(0, span.start, span.len())?;
+            let frames = self.first_convolution(backend, config, workspace, &window.mel)?;
+            self.second_convolution(&state, &frames, &window.positions.middles())?;
+            add_means(backend, &state, &self.positions, &window.positions.embedded())?;
+        }
 
-        let frames = self.first_convolution(backend, config, workspace, mel)?;
-        self.second_convolution(&buffers.state, &frames, &positions.indices)?;
-        add_rows(backend, &buffers.state, &self.positions, &positions.indices)?;
-
-        for (attention, feed_forward) in &self.layers {
+        for (index, layer) in self.layers.iter().enumerate() {
+            // The packed backend encodes one window at a time.
+            if let (JOINING_LAYER, &Backend::Packed { isa, .. }, [Window { positions, .. }]) =
+                (index, backend, &mut *windows)
+            {
+                let state = state.narrow(0, 0, positions.lengths.len())?;
+                join_alike(isa, &state, &mut positions.lengths, &positions.joinable, positions.join_limit)?;
+                sequences = lay_out(windows)?;
+            }
+            let ((attention, feed_forward), rows) = (layer?, sequences.rows());
+            let hidden = workspace.wide.view(backend, rows, config.encoder_ffn_dim)?;
+            let projected = workspace.wide.view(backend, rows, 3 * width)?;
+            let buffers = workspace.buffers(backend, rows, width)?;
             attention.project(&projected, &buffers.state)?;
             self_attention(
                 backend,
                 &buffers.mixed,
                 &projected,
                 config.sizes.encoder_attention_heads,
-                &positions.log_weights,
+                &sequences,
             )?;
             attention.add_mixed(&buffers)?;
             feed_forward.add(&buffers, &hidden)?;
         }
-        self.norm.apply(&buffers.state)
+        Ok((self.norm.apply(&state.narrow(0, 0, sequences.rows())?)?, sequences))
     }
 
     /// A row of zeros, which is the padding before the first frame, and then the first convolution at each frame.

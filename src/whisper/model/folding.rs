@@ -1,40 +1,161 @@
 //! Which encoder positions to compute.
 //!
-//! Whisper needs its padding, but neighbouring padding positions are nearly alike. So one of each run is kept,
-//! and the log of the run's length is added to its score wherever it is attended to.
+//! Whisper needs its padding and its pauses, but neighbouring positions there are nearly alike. So one row stands for a
+//! run of them, and the log of the run's length is added to its score wherever it is attended to.
 
+use std::ops::Range;
+
+use crate::ops::layers::Backend;
 use crate::time::{EncoderFrames, MelFrames, Unit};
-use crate::whisper::WINDOW;
-use crate::whisper::checkpoint::{FRAMES_PER_POSITION, WINDOW_FRAMES};
+use crate::whisper::checkpoint::{Config, FRAMES_PER_POSITION, WINDOW_FRAMES};
 
 const ALL: usize = WINDOW_FRAMES / FRAMES_PER_POSITION;
-/// Padding positions after the audio that are kept one by one.
-const MARGIN: usize = 25;
-/// At 16, folding moves word probabilities about as much as int8 does.
-const RUN: usize = 8;
 
+/// Alike neighbours in the audio are joined before the layer with this index. Earlier, a pause is still noise. Later,
+/// neighbours in speech look alike too, and joining them changes the text.
+pub(super) const JOINING_LAYER: usize = 2;
+
+/// How far a model's positions can be folded.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Folding {
+    /// Padding positions after the audio that are kept one by one.
+    margin: usize,
+    /// The length of the runs after those.
+    run: usize,
+    /// Whether a run takes the mean of its positional embeddings, and not the middle one.
+    averages: bool,
+    /// Positions that always have a row of their own.
+    sinks: &'static [usize],
+    /// The most that a join may cost, in the units of [`join_alike`](crate::ops::layers::join_alike).
+    join_limit: Option<f32>,
+    /// Whether the model can still tell the language.
+    keeps_language: bool,
+}
+
+const USUAL: Folding =
+    Folding { margin: 25, run: 8, averages: false, sinks: &[], join_limit: Some(0.3), keeps_language: true };
+
+/// base and small lose nothing by more joins. tiny and turbo do.
+const MIDDLE_SIZED: Folding = Folding { join_limit: Some(0.5), ..USUAL };
+
+/// large-v3-turbo bears far longer runs, if it keeps its attention sinks: without them it loops or skips. They are
+/// the padding positions whose state most often grows thirtyfold in layer 21.
+const TURBO: Folding = Folding {
+    margin: 10,
+    run: 64,
+    averages: true,
+    sinks: &[532, 537, 538, 565, 566, 732, 733, 825, 971, 972, 1455],
+    keeps_language: false,
+    ..USUAL
+};
+
+impl Folding {
+    pub(super) fn of(config: &Config, backend: &Backend) -> Self {
+        let sizes = &config.sizes;
+        let folding = match (sizes.encoder_layers, sizes.decoder_layers, sizes.num_mel_bins) {
+            (32, 4, 128) => TURBO,
+            (6..=12, ..) => MIDDLE_SIZED,
+            // Larger models have not been measured, and may be as easily swayed as turbo.
+            (layers, ..) => Self { keeps_language: layers < 6, ..USUAL },
+        };
+        // A GPU would have to stop and wait for the choice of joins.
+        let joins = matches!(backend, Backend::Packed { .. }) && sizes.encoder_layers > JOINING_LAYER;
+        Self { join_limit: folding.join_limit.filter(|_| joins), ..folding }
+    }
+
+    /// For a window whose language is to be detected.
+    pub(crate) fn for_language(self) -> Self {
+        if self.keeps_language { self } else { Self { join_limit: None, ..USUAL } }
+    }
+
+    /// The positions of `frames` of audio and of the padding after them.
+    pub(crate) fn positions(&self, frames: MelFrames, folds_padding: bool, folds_audio: bool) -> Positions {
+        let audio = ALL.min(frames.to_covering::<EncoderFrames>().0);
+        let mut start = if folds_padding { ALL.min(audio + self.margin) } else { ALL };
+        let mut lengths = vec![1; start];
+        while start < ALL {
+            let next_sink = self.sinks.iter().copied().find(|&sink| sink >= start).unwrap_or(ALL);
+            let length = self.run.min(next_sink - start).max(1);
+            lengths.push(length as u32);
+            start += length;
+        }
+        let join_limit = self.join_limit.filter(|_| folds_audio);
+        let joinable = (0..join_limit.map_or(0, |_| audio)).map(|at| !self.sinks.contains(&at)).collect();
+        Positions { lengths, averages: self.averages, joinable, join_limit: join_limit.unwrap_or_default() }
+    }
+}
+
+/// A window's positions, in runs that each have one row.
+#[derive(Clone, Default)]
 pub(crate) struct Positions {
-    pub(super) indices: Vec<u32>,
-    pub(super) log_weights: Vec<f32>,
+    pub(super) lengths: Vec<u32>,
+    /// Whether each of the leading rows may be joined with its neighbours.
+    pub(super) joinable: Vec<bool>,
+    pub(super) join_limit: f32,
+    averages: bool,
 }
 
 impl Positions {
     pub(crate) fn all() -> Self {
-        Self::folded(WINDOW)
+        Self { lengths: vec![1; ALL], ..Self::default() }
     }
 
-    /// The positions of `frames` of audio, then the folded padding.
-    pub(crate) fn folded(frames: MelFrames) -> Self {
-        let whole = ALL.min(frames.to_covering::<EncoderFrames>().0 + MARGIN);
-        let runs = (0..whole)
-            .map(|start| (start, 1))
-            .chain((whole..ALL).step_by(RUN).map(|start| (start, RUN.min(ALL - start))));
-        let (indices, log_weights) =
-            runs.map(|(start, length)| ((start + length / 2) as u32, (length as f32).ln())).unzip();
-        Self { indices, log_weights }
-    }
-
+    /// Whether the encoding can differ from that of [`Positions::all`].
     pub(crate) fn is_folded(&self) -> bool {
-        self.indices.len() < ALL
+        self.lengths.len() < ALL || !self.joinable.is_empty()
+    }
+
+    fn runs(&self) -> Vec<Range<usize>> {
+        let run = |end: &mut usize, &length: &u32| Some(std::mem::replace(end, *end + length as usize)..*end);
+        self.lengths.iter().scan(0, run).collect()
+    }
+
+    /// The position whose frames each row starts from.
+    pub(super) fn middles(&self) -> Vec<u32> {
+        self.runs().iter().map(|run| run.start.midpoint(run.end) as u32).collect()
+    }
+
+    /// The positions whose embeddings each row takes the mean of.
+    pub(super) fn embedded(&self) -> Vec<Range<usize>> {
+        let only = |&middle: &u32| middle as usize..middle as usize + 1;
+        if self.averages { self.runs() } else { self.middles().iter().map(only).collect() }
+    }
+
+    pub(super) fn log_weights(&self) -> Vec<f32> {
+        self.lengths.iter().map(|&length| (length as f32).ln()).collect()
+    }
+
+    /// The row that stands for each position.
+    pub(super) fn rows(&self) -> impl Iterator<Item = u32> {
+        (0..).zip(&self.lengths).flat_map(|(row, &length)| std::iter::repeat_n(row, length as usize))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn runs_cover_the_window_and_leave_the_audio_and_the_sinks_their_own_rows() {
+        for (folding, frames) in
+            [USUAL, TURBO].into_iter().flat_map(|it| (0..=3000).step_by(7).map(move |n| (it, n)))
+        {
+            let positions = folding.positions(MelFrames(frames), true, true);
+            let (runs, rows): (_, Vec<_>) = (positions.runs(), positions.rows().collect());
+            assert_eq!((rows.len(), positions.joinable.len()), (ALL, frames.div_ceil(2)));
+            for position in (0..positions.joinable.len()).chain(folding.sinks.iter().copied()) {
+                assert_eq!(runs[rows[position] as usize], position..position + 1, "{frames}");
+            }
+            assert!(folding.sinks.iter().all(|&sink| positions.joinable.get(sink) != Some(&true)));
+            assert_eq!(
+                TURBO.for_language().positions(MelFrames(frames), true, true).lengths,
+                USUAL.positions(MelFrames(frames), true, false).lengths
+            );
+            assert!(!folding.positions(MelFrames(frames), false, false).is_folded());
+        }
+        assert_eq!(
+            [USUAL, TURBO].map(|it| it.positions(MelFrames(700), true, false).lengths.len()),
+            [516, 393]
+        );
     }
 }

@@ -2,12 +2,13 @@
 
 mod blocks;
 mod decoder;
+mod deferred;
 mod encoder;
 mod folding;
 mod session;
 mod start_scores;
 
-pub(crate) use folding::Positions;
+pub(crate) use folding::{Folding, Positions};
 pub(crate) use session::{Alignment, Session};
 pub(crate) use start_scores::StartScores;
 
@@ -30,6 +31,7 @@ pub(crate) struct Whisper {
     pub(crate) backend: Backend,
     /// What the catalogue says that it was not trained for.
     pub(crate) lacks: Option<Lack>,
+    pub(crate) folding: Folding,
     encoder: Encoder,
     decoder: Decoder,
 }
@@ -37,14 +39,24 @@ pub(crate) struct Whisper {
 impl Whisper {
     pub(crate) fn load(files: &ModelFiles, backend: Backend) -> Result<Self, Error> {
         let config = Config::read(files)?;
-        let weights = Weights::open(&files.weights)?;
+        let weights = Arc::new(Weights::open(&files.weights)?);
         let loader = Loader { weights: &weights, backend: &backend, width: config.sizes.d_model };
         let (decoder, (tokens, encoder)) = rayon::join(
             || Decoder::load(&loader, &config),
             || rayon::join(|| Tokens::read(&files.tokenizer, &config), || Encoder::load(&loader, &config)),
         );
         let mel = Arc::new(MelFilters::new(config.sizes.num_mel_bins));
-        Ok(Self { encoder: encoder?, decoder: decoder?, tokens: tokens?, mel, backend, config, lacks: None })
+        let folding = Folding::of(&config, &backend);
+        Ok(Self {
+            folding,
+            encoder: encoder?,
+            decoder: decoder?,
+            tokens: tokens?,
+            mel,
+            backend,
+            config,
+            lacks: None,
+        })
     }
 
     /// The most tokens that one window can give.

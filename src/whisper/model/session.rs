@@ -1,5 +1,6 @@
 //! The model's caches: a slot for each window, and a row for each sequence.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use candle_core::{D, DType, Result, Tensor};
@@ -7,9 +8,10 @@ use candle_nn::ops::softmax_last_dim;
 
 use super::blocks::Workspace;
 use super::decoder::{Decoder, LayerCache, Pass};
+use super::encoder::Window;
 use super::{Positions, StartScores, Whisper};
 use crate::decode::{Feed, Model};
-use crate::ops::layers::{CrossCache, CrossReads, Reads, Writes};
+use crate::ops::layers::{CrossCache, IndexBuffer, Reads};
 use crate::time::EncoderFrames;
 
 /// Rows projected at once when every token's probability is wanted.
@@ -17,7 +19,7 @@ const PROJECTED_ROWS: usize = 30;
 
 #[derive(Clone, Default)]
 struct Slot {
-    positions: usize,
+    positions: Positions,
     /// The self-attention entries that its rows have written.
     entries: Vec<u32>,
     start_scores: StartScores,
@@ -35,8 +37,11 @@ pub(crate) struct Alignment {
 pub(crate) struct Session {
     model: Arc<Whisper>,
     workspace: Workspace,
+    indices: IndexBuffer,
     caches: Vec<LayerCache>,
     slots: Vec<Slot>,
+    /// The windows that wait to be encoded together, by their slots.
+    queued: BTreeMap<usize, Window>,
     /// Each row's entries in order. The last row is the session's own, for passes outside the batch.
     rows: Vec<Vec<u32>>,
     free_entries: Vec<u32>,
@@ -47,24 +52,46 @@ impl Session {
     pub(crate) fn new(model: Arc<Whisper>, rows: usize) -> Result<Self> {
         Ok(Self {
             caches: Decoder::new_caches(&model.backend, &model.config)?,
+            indices: IndexBuffer::new(model.backend.device())?,
             model,
             workspace: Workspace::EMPTY,
             slots: Vec::new(),
+            queued: BTreeMap::new(),
             rows: vec![Vec::new(); rows + 1],
             free_entries: Vec::new(),
             entry_count: 0,
         })
     }
 
-    /// Puts a window into `slot`, and returns its features.
-    pub(crate) fn encode(&mut self, slot: usize, mel: &[f32], positions: &Positions) -> Result<Tensor> {
-        let Whisper { backend, config, encoder, decoder, .. } = &*self.model;
-        let features = encoder.forward(backend, config, &mut self.workspace, mel, positions)?;
-        let pairs = self.workspace.wide.view(backend, positions.indices.len(), 2 * config.sizes.d_model)?;
-        decoder.fill_cross_caches(&mut self.caches, slot, &features, &positions.log_weights, &pairs)?;
+    /// Puts a window into `slot`. It may be encoded later, with others, but before the decoder's next pass.
+    pub(crate) fn encode(&mut self, slot: usize, mel: Vec<f32>, positions: Positions) -> Result<()> {
         self.slots.resize(self.slots.len().max(slot + 1), Slot::default());
-        self.slots[slot].positions = positions.indices.len();
-        Ok(features)
+        self.queued.insert(slot, Window { mel, positions });
+        if self.queued.len() >= self.model.backend.encoder_batch() { self.encode_queued() } else { Ok(()) }
+    }
+
+    fn encode_queued(&mut self) -> Result<()> {
+        if self.queued.is_empty() {
+            return Ok(());
+        }
+        let (slots, mut windows): (Vec<_>, Vec<_>) = std::mem::take(&mut self.queued).into_iter().unzip();
+        let Whisper { backend, config, encoder, decoder, .. } = &*self.model;
+        let (features, sequences) = encoder.forward(&self.model, &mut self.workspace, &mut windows)?;
+        let pairs = self.workspace.wide.view(backend, sequences.rows(), 2 * config.sizes.d_model)?;
+        decoder.fill_cross_caches(&mut self.caches, &slots, (&features, &sequences), &pairs)?;
+        slots
+            .into_iter()
+            .zip(windows)
+            .for_each(|(slot, window)| self.slots[slot].positions = window.positions);
+        Ok(())
+    }
+
+    /// What the encoder makes of windows, one after another.
+    #[cfg(test)]
+    pub(crate) fn features(&mut self, windows: Vec<(Vec<f32>, Positions)>) -> Result<Tensor> {
+        let mut windows: Vec<_> =
+            windows.into_iter().map(|(mel, positions)| Window { mel, positions }).collect();
+        Ok(self.model.encoder.forward(&self.model, &mut self.workspace, &mut windows)?.0)
     }
 
     /// As of the slot's last prompt.
@@ -89,10 +116,20 @@ impl Session {
     ) -> Result<Alignment> {
         let model = Arc::clone(&self.model);
         let tokens = [prefix, text, &[model.tokens.end]].concat();
+        self.encode_queued()?;
+        // A position is scored as the row that stands for it is, without the weight of that row's run.
+        let (folded, device) = (&self.slots[slot].positions, model.backend.device());
+        let (rows, log_weights) = (
+            Tensor::from_iter(folded.rows().take(positions), device)?,
+            Tensor::new(folded.log_weights(), device)?,
+        );
         let mut heads = Vec::new();
         let watch = |layer: usize, cache: &CrossCache, queries: &Tensor| {
             for &(_, head) in model.config.alignment_heads.iter().filter(|head| head.0 == layer) {
-                heads.push(softmax_last_dim(&cache.scores(slot, head, queries, positions)?.contiguous()?)?);
+                let scores = cache
+                    .scores(slot, head, queries, log_weights.elem_count())?
+                    .broadcast_sub(&log_weights)?;
+                heads.push(softmax_last_dim(&scores.index_select(&rows, 1)?)?);
             }
             Ok(())
         };
@@ -119,9 +156,11 @@ impl Session {
         feeds: &[Feed],
         watch: impl FnMut(usize, &CrossCache, &Tensor) -> Result<()>,
     ) -> Result<Tensor> {
-        let (mut tokens, mut positions, mut written, mut cross_reads) =
+        self.encode_queued()?;
+        let (mut tokens, mut positions, mut written, mut cross_spans) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let (mut spans, mut listed) = (Vec::new(), Vec::new());
+        let capacity = self.model.config.sizes.max_source_positions;
         for feed in feeds {
             let (slot, row) = (&mut self.slots[feed.tag], &mut self.rows[feed.row]);
             if feed.position == 0 {
@@ -136,19 +175,18 @@ impl Session {
                 row.push(entry);
                 slot.entries.push(entry);
                 written.push(entry);
-                spans.push(listed.len()..listed.len() + row.len());
-                cross_reads.push((feed.tag, slot.positions));
+                spans.extend([listed.len() as u32, (listed.len() + row.len()) as u32]);
+                cross_spans.extend(CrossCache::edges(capacity, feed.tag, slot.positions.lengths.len()));
             }
             listed.extend_from_slice(row);
         }
         let Whisper { backend, config, decoder, .. } = &*self.model;
-        let pass = Pass {
-            tokens,
-            positions,
-            writes: Writes::new(written, backend.device())?,
-            reads: Reads::listed(spans, listed, backend.device())?,
-            cross_reads: CrossReads::new(backend, config.sizes.max_source_positions, &cross_reads)?,
-        };
+        // Only the last list grows from step to step, so each stays where it is on the device.
+        let rows = tokens.len();
+        let [tokens, positions, writes, cross_spans, spans, listed] =
+            self.indices.upload([tokens, positions, written, cross_spans, spans, listed])?;
+        let (reads, cross_reads) = (Reads::new(spans, Some(listed))?, Reads::new(cross_spans, None)?);
+        let pass = Pass { rows, tokens, positions, writes, reads, cross_reads };
         decoder.forward((backend, config), &mut self.workspace, &mut self.caches, &pass, watch)
     }
 }

@@ -6,7 +6,7 @@ mod tests;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
@@ -41,6 +41,23 @@ pub(crate) fn emulated<R>(order: Order, body: impl FnOnce() -> R) -> R {
     let result = body();
     ACTIVE.set(outer);
     result
+}
+
+/// A launch that has run.
+#[derive(Debug)]
+pub(crate) struct Record {
+    pub(crate) kernel: String,
+    pub(crate) grid: [usize; 3],
+    /// Where each storage that it was given starts, with hashes of its contents before and after.
+    pub(crate) buffers: Vec<(usize, [u64; 2])>,
+}
+
+thread_local!(static RECORDS: RefCell<Option<Vec<Record>>> = const { RefCell::new(None) });
+
+/// Runs `body`, and lists this thread's launches meanwhile.
+pub(crate) fn recorded<R>(body: impl FnOnce() -> R) -> (R, Vec<Record>) {
+    RECORDS.set(Some(Vec::new()));
+    (body(), RECORDS.take().unwrap_or_default())
 }
 
 /// A device whose memory is a guarded copy of each CPU storage that it has given an address.
@@ -143,8 +160,16 @@ impl Gpu for Emulator {
         if !buffers.iter().chain([&shared]).all(Buffer::guards_are_intact) {
             bail!("{}: wrote out of bounds", launch.kernel);
         }
+        RECORDS.with_borrow_mut(|records| {
+            let hash = |bytes: &[u8]| BuildHasherDefault::<DefaultHasher>::new().hash_one(bytes);
+            let summary = |it: &Buffer| (it.source.addr(), [hash(&it.before), hash(it.contents())]);
+            if let Some(records) = records {
+                let (kernel, buffers) = (launch.kernel.clone(), buffers.iter().map(summary).collect());
+                records.push(Record { kernel, grid: launch.grid, buffers });
+            }
+        });
         for buffer in buffers.iter_mut() {
-            let after = &buffer.memory[buffer.start..][..buffer.source.len()];
+            let after = buffer.contents();
             if after != buffer.before {
                 let Some(target) = buffer.target else { bail!("{}: wrote to an input", launch.kernel) };
                 // SAFETY: the kernel wrote to this buffer, so the caller vouches that its storage lives.
@@ -182,6 +207,10 @@ impl Buffer {
         let memory = vec![POISON; source.len() + 2 * GUARD_BYTES + ALIGNMENT];
         let start = GUARD_BYTES + memory.as_ptr().align_offset(ALIGNMENT);
         Self { source, target: None, memory, start, before: Vec::new() }
+    }
+
+    fn contents(&self) -> &[u8] {
+        &self.memory[self.start..][..self.source.len()]
     }
 
     fn region(&mut self) -> Region {

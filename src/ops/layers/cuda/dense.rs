@@ -1,11 +1,30 @@
-//! The launches of `kernels/dense.cu`, and the matrix products between them.
+//! The launches of `kernels/dense.cu`.
 
-use candle_core::{Result, Tensor, bail};
+use candle_core::{DType, Result, Tensor};
 
-use super::{Fused, PIECE, PIECE_THREADS, Strided, by_pieces, launch};
-use crate::ops::custom::unfilled;
+use super::{Fused, PIECE_THREADS, Strided, by_pieces, launch};
 use crate::ops::launch::{Address, Gpu, WARP};
-use crate::simd::Finish;
+use crate::ops::layers::{Indices, Norm};
+use crate::simd::{Finish, NORM_EPSILON};
+
+/// What a block of the whole layer takes, as in the kernel.
+const BLOCK_ROWS: usize = 32;
+const WARP_OUTPUTS: usize = 16;
+const WARPS: usize = PIECE_THREADS / WARP;
+/// With this many outputs, a large GPU is full without dividing their depth among warps.
+const MANY_OUTPUTS: usize = 1 << 15;
+
+fn code(finish: Finish) -> u32 {
+    match finish {
+        Finish::Store => 0,
+        Finish::Gelu => 1,
+        Finish::Add => 2,
+    }
+}
+
+fn vector(gpu: &impl Gpu, values: &Tensor, width: usize, dtype: DType) -> Result<Strided> {
+    Strided::input(gpu, &values.reshape((1, ()))?, [1, width], dtype)
+}
 
 /// `output = finish(product + bias)`.
 pub(crate) struct Epilogue<'a> {
@@ -31,107 +50,110 @@ impl Fused for Epilogue<'_> {
         let params = EpilogueParams {
             output: Strided::output(gpu, self.output, [rows, width], dtype)?,
             product: Strided::input(gpu, self.product, [rows, width], dtype)?,
-            bias: Strided::input(gpu, &self.bias.reshape((1, ()))?, [1, width], dtype)?,
+            bias: vector(gpu, self.bias, width, dtype)?,
             rows: rows as u32,
             width: width as u32,
-            finish: match self.finish {
-                Finish::Store => 0,
-                Finish::Gelu => 1,
-                Finish::Add => 2,
-            },
+            finish: code(self.finish),
         };
         // SAFETY: `EpilogueParams` mirrors the kernel's, and the shapes are checked.
         unsafe { gpu.submit(by_pieces(["dense", "epilogue"], dtype, rows * width, params)?) }
     }
 }
 
-/// The arguments of [`self_attention`](crate::ops::layers::self_attention).
-pub(crate) struct SelfAttention<'a> {
+/// `output = finish(norm(input) · weightᵀ + bias)`, in one launch and with no buffer between the steps.
+pub(crate) struct WholeLinear<'a> {
     pub(crate) output: &'a Tensor,
-    pub(crate) projected: &'a Tensor,
-    pub(crate) heads: usize,
-    pub(crate) key_bias: &'a [f32],
+    pub(crate) input: &'a Tensor,
+    pub(crate) norm: Option<&'a Norm>,
+    pub(crate) weight: &'a Tensor,
+    pub(crate) bias: &'a Tensor,
+    pub(crate) finish: Finish,
 }
 
-#[derive(Clone, Copy)]
 #[repr(C)]
-struct HeadParams {
-    by_row: Strided,
-    by_head: Strided,
+struct LinearParams {
+    output: Strided,
+    input: Strided,
+    weight: Strided,
+    bias: Strided,
+    gain: Strided,
+    shift: Strided,
     rows: u32,
-    padded_rows: u32,
-    heads: u32,
-    head_width: u32,
-    scaled_heads: u32,
-    scale: f32,
+    outputs: u32,
+    depth: u32,
+    splits: u32,
+    finish: u32,
+    epsilon: f32,
+}
+
+impl WholeLinear<'_> {
+    /// The kernel reads the weights again for each run of rows, so more rows than a decode step's are for cuBLAS.
+    pub(crate) fn takes(rows: usize, weight: &Tensor) -> bool {
+        rows <= 5 * BLOCK_ROWS && weight.dims().iter().all(|size| size.is_multiple_of(WARP_OUTPUTS))
+    }
+}
+
+impl Fused for WholeLinear<'_> {
+    fn launch(self, gpu: &impl Gpu) -> Result<()> {
+        let ((outputs, depth), rows, dtype) = (self.weight.dims2()?, self.input.dim(0)?, self.weight.dtype());
+        let whole_outputs = outputs / WARP_OUTPUTS * WARP_OUTPUTS;
+        let of_norm = |part: usize| {
+            self.norm.map_or(Ok(Strided::NULL), |norm| vector(gpu, &norm.on_device[part], depth, dtype))
+        };
+        let splits = if outputs < MANY_OUTPUTS { WARPS } else { 1 };
+        let params = LinearParams {
+            output: Strided::output(gpu, self.output, [rows, outputs], dtype)?,
+            input: Strided::input(gpu, self.input, [rows, depth], dtype)?,
+            weight: Strided::input(gpu, self.weight, [whole_outputs, depth], dtype)?,
+            bias: vector(gpu, self.bias, outputs, dtype)?,
+            gain: of_norm(0)?,
+            shift: of_norm(1)?,
+            rows: rows as u32,
+            outputs: outputs as u32,
+            depth: depth as u32,
+            splits: splits as u32,
+            finish: code(self.finish),
+            epsilon: NORM_EPSILON,
+        };
+        let grid = [rows.div_ceil(BLOCK_ROWS), outputs.div_ceil(WARPS / splits * WARP_OUTPUTS), 1];
+        // SAFETY: `LinearParams` mirrors the kernel's, and the shapes are checked.
+        unsafe { gpu.submit(launch(["dense", "linear"], dtype, grid, PIECE_THREADS, params)) }
+    }
+}
+
+/// Writes each token's embedding plus that of its position.
+pub(crate) struct Embed<'a> {
+    pub(crate) output: &'a Tensor,
+    /// Each table, with the rows to take from it.
+    pub(crate) lookups: [(&'a Tensor, &'a Indices); 2],
 }
 
 #[repr(C)]
-struct SoftmaxParams {
-    scores: Strided,
-    key_bias: Address,
+struct EmbedParams {
+    output: Strided,
+    tables: [Strided; 2],
+    indices: [Address; 2],
     rows: u32,
     width: u32,
 }
 
-impl Fused for SelfAttention<'_> {
+impl Fused for Embed<'_> {
     fn launch(self, gpu: &impl Gpu) -> Result<()> {
-        self.launch_with(gpu, Tensor::matmul)
-    }
-}
-
-impl SelfAttention<'_> {
-    /// The tests bring their own `multiply`, since candle has no `bf16` product on the CPU.
-    pub(super) fn launch_with(
-        self,
-        gpu: &impl Gpu,
-        multiply: fn(&Tensor, &Tensor) -> Result<Tensor>,
-    ) -> Result<()> {
-        let Self { output, projected, heads, key_bias } = self;
-        let (rows, width, dtype, device) = (key_bias.len(), output.dim(1)?, output.dtype(), output.device());
-        if !width.is_multiple_of(heads * PIECE) {
-            bail!("{heads} heads of {width} values are not each a multiple of {PIECE}");
-        }
-        // Keys that get no attention fill the rows of scores out to whole pieces, which tensor cores need too.
-        let (padded, head_width) = (rows.next_multiple_of(PIECE), width / heads);
-        let key_bias = key_bias.iter().copied().chain([f32::NEG_INFINITY; PIECE]).take(padded);
-        let key_bias = Tensor::from_iter(key_bias, device)?;
-
-        let parts = unfilled((3 * heads, padded, head_width), dtype, device)?;
-        let split = HeadParams {
-            by_row: Strided::input(gpu, projected, [rows, 3 * width], dtype)?,
-            by_head: Strided::output(gpu, &parts.flatten_to(1)?, [3 * heads * padded, head_width], dtype)?,
+        let ((rows, width), dtype) = (self.output.dims2()?, self.output.dtype());
+        let locate = |(table, indices): (&Tensor, &Indices)| -> Result<_> {
+            let table =
+                Strided::input(gpu, &table.narrow(0, 0, indices.bound)?, [indices.bound, width], dtype)?;
+            Ok((table, gpu.input(&indices.resident.reshape(rows)?)?))
+        };
+        let (tokens, positions) = (locate(self.lookups[0])?, locate(self.lookups[1])?);
+        let params = EmbedParams {
+            output: Strided::output(gpu, self.output, [rows, width], dtype)?,
+            tables: [tokens.0, positions.0],
+            indices: [tokens.1, positions.1],
             rows: rows as u32,
-            padded_rows: padded as u32,
-            heads: 3 * heads as u32,
-            head_width: head_width as u32,
-            // The queries are scaled before the product, which could otherwise overflow `f16`.
-            scaled_heads: heads as u32,
-            scale: 1.0 / (head_width as f32).sqrt(),
+            width: width as u32,
         };
-        // SAFETY: `HeadParams` mirrors the kernel's, and the shapes are checked.
-        unsafe { gpu.submit(by_pieces(["dense", "split_heads"], dtype, parts.elem_count(), split)?) }?;
-
-        let part = |index: usize| parts.narrow(0, index * heads, heads);
-        let scores = multiply(&part(0)?, &part(1)?.t()?)?;
-        let softmax = SoftmaxParams {
-            scores: Strided::output(gpu, &scores.flatten_to(1)?, [heads * padded, padded], dtype)?,
-            key_bias: gpu.input(&key_bias)?,
-            rows: (heads * padded) as u32,
-            width: padded as u32,
-        };
-        let grid = [(heads * padded).div_ceil(PIECE_THREADS / WARP), 1, 1];
-        // SAFETY: `SoftmaxParams` mirrors the kernel's, and there is a bias for each column.
-        unsafe { gpu.submit(launch(["dense", "softmax"], dtype, grid, PIECE_THREADS, softmax)) }?;
-
-        let mixed = multiply(&scores, &part(2)?)?.flatten_to(1)?;
-        let join = HeadParams {
-            by_row: Strided::output(gpu, output, [rows, width], dtype)?,
-            by_head: Strided::input(gpu, &mixed, [heads * padded, head_width], dtype)?,
-            heads: heads as u32,
-            ..split
-        };
-        // SAFETY: as for the split.
-        unsafe { gpu.submit(by_pieces(["dense", "join_heads"], dtype, rows * width, join)?) }
+        // SAFETY: `EmbedParams` mirrors the kernel's, and each row has an index that lies in each table.
+        unsafe { gpu.submit(by_pieces(["dense", "embed"], dtype, rows * width, params)?) }
     }
 }

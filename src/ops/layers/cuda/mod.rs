@@ -1,5 +1,6 @@
 //! The layers' kernel launches.
 
+mod attention;
 mod dense;
 pub(super) mod kv_cache;
 #[cfg(test)]
@@ -7,7 +8,8 @@ mod tests;
 
 use candle_core::{DType, Device, Result, Tensor, bail};
 
-pub(super) use self::dense::{Epilogue, SelfAttention};
+pub(super) use self::attention::SelfAttention;
+pub(super) use self::dense::{Embed, Epilogue, WholeLinear};
 use super::views;
 use crate::ops::launch::{Address, Gpu, Launch};
 
@@ -40,6 +42,8 @@ struct Strided {
 }
 
 impl Strided {
+    const NULL: Self = Self { data: Address::NULL, stride: 0 };
+
     /// `data` is the address of `tensor`, which must have this shape and dtype.
     fn new(data: Address, tensor: &Tensor, shape: [usize; 2], dtype: DType) -> Result<Self> {
         let (rows, width, stride) = views::geometry(tensor.layout())?;

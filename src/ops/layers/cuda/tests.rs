@@ -6,17 +6,21 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 
-use super::{Epilogue, Fused, SelfAttention};
+use super::{Epilogue, Fused};
 use crate::ops::launch::emulator::{Emulator, Order, emulated};
-use crate::ops::layers::dense::finish_product;
-use crate::ops::layers::{Backend, Finish, KvCache, Reads, Writes, self_attention};
+use crate::ops::layers::dense::{embed, finish_product, linear};
+use crate::ops::layers::tests::{indices, reads};
+use crate::ops::layers::{Backend, Finish, KvCache, Norm, Sequences, self_attention};
 use crate::ops::testing::{FLOATS, ensure_close, on_every_device, random, values};
+use crate::simd::NORM_EPSILON;
 
 on_every_device!(
     attention_over_entries_matches_the_twin,
     attention_over_entries_survives_scores_past_the_range_of_f16,
     self_attention_matches_the_twin,
     the_epilogue_matches_the_twin,
+    a_whole_linear_layer_matches_the_twin,
+    embeddings_match_the_twin,
 );
 
 /// The CPU's own layers take only `f32` activations.
@@ -84,7 +88,7 @@ fn check_entries(
     let (early, late): (Vec<u32>, _) = order.iter().partition(|&&entry| entry < count as u32 / 4);
     for entries in [early, late] {
         let rows = pairs.index_select(&Tensor::new(&entries[..], &Device::Cpu)?, 0)?;
-        cache.write(&framed(&rows, device)?.0, &Writes::new(entries, device)?)?;
+        cache.write(&framed(&rows, device)?.0, &indices(entries, device)?)?;
     }
     cache.set_key_bias(0, &bias)?;
 
@@ -94,10 +98,7 @@ fn check_entries(
     let spans: Vec<Range<usize>> = lengths.iter().filter_map(span).collect();
     let (pairs, query_values) = (values(&pairs)?, values(&queries)?);
     for is_listed in [false, true] {
-        let reads = match is_listed {
-            true => Reads::listed(spans.clone(), order.clone(), device)?,
-            false => Reads::consecutive(spans.iter().cloned(), device)?,
-        };
+        let reads = reads(&spans, is_listed.then(|| order.clone()), device)?;
         let (output, whole) = framed(&(&queries * f64::NAN)?, device)?;
         cache.attend(&output, &framed(&queries, device)?.0, &reads)?;
         let plain = |(query, span): (&[f64], &Range<usize>)| {
@@ -142,46 +143,88 @@ fn attention_over_entries_survives_scores_past_the_range_of_f16(device: &Device)
 
 fn self_attention_matches_the_twin(device: &Device) -> Result<()> {
     let rng = &mut StdRng::seed_from_u64(2);
-    for &dtype in dtypes(device) {
-        for [rows, heads, head_width] in [[1, 1, 16], [8, 3, 48], [37, 2, 64], [9, 1, 256], [267, 1, 16]] {
-            let width = heads * head_width;
-            let projected = random(rng, &[rows, 3 * width], -1.5..1.5)?.to_dtype(dtype)?;
-            let key_bias: Vec<f32> = (0..rows).map(|_| rng.random_range(0.0..3.0)).collect();
-            let output =
-                &Tensor::full(f32::NAN, (rows, width), &Device::Cpu)?.to_dtype(dtype)?.to_device(device)?;
-            let (view, _) = framed(&projected, device)?;
-            match Emulator::active() {
-                Some(gpu) if dtype == DType::BF16 => {
-                    SelfAttention { output, projected: &view, heads, key_bias: &key_bias }.launch_with(
-                        &gpu,
-                        |a, b| {
-                            let [left, right] = [a, b].map(|side| side.contiguous()?.to_dtype(DType::F32));
-                            left?.matmul(&right?)?.to_dtype(a.dtype())
-                        },
-                    )?
-                }
-                _ => self_attention(
-                    &Backend::Dense { device: device.clone(), dtype },
-                    output,
-                    &view,
-                    heads,
-                    &key_bias,
-                )?,
-            }
+    let shapes: [(&[usize], _, _); 5] =
+        [(&[1], 1, 16), (&[8, 33], 3, 48), (&[37, 1, 131], 2, 64), (&[9, 40], 1, 256), (&[64, 32], 1, 80)];
+    for (&dtype, (lengths, heads, head_width)) in
+        dtypes(device).iter().flat_map(|it| shapes.map(|shape| (it, shape)))
+    {
+        let mut biases = |&rows: &usize| (0..rows).map(|_| rng.random_range(0.0..3.0)).collect();
+        let sequences = Sequences::new(lengths.iter().map(&mut biases), device)?;
+        let (rows, width) = (sequences.rows(), heads * head_width);
+        let projected = random(rng, &[rows, 3 * width], -1.5..1.5)?.to_dtype(dtype)?;
+        let output =
+            &Tensor::full(f32::NAN, (rows, width), &Device::Cpu)?.to_dtype(dtype)?.to_device(device)?;
+        let backend = Backend::Dense { device: device.clone(), dtype };
+        self_attention(&backend, output, &framed(&projected, device)?.0, heads, &sequences)?;
 
-            let (queries, pairs) =
-                (projected.narrow(1, 0, width)?, values(&projected.narrow(1, width, 2 * width)?)?);
-            let all: Vec<usize> = (0..rows).collect();
-            let plain = |query| attend_plainly(query, &pairs, &key_bias, &all, heads);
-            let queries = values(&queries)?;
-            let expected: Vec<f64> = queries.chunks(width).flat_map(plain).collect();
-            ensure_close(
-                &format!("{dtype:?}, {rows} rows: output"),
-                output,
-                &expected,
-                2.0 * tolerance(dtype),
-            )?;
-        }
+        let (queries, pairs) =
+            (values(&projected.narrow(1, 0, width)?)?, values(&projected.narrow(1, width, 2 * width)?)?);
+        let visible = sequences.spans().flat_map(|span| vec![span.clone().collect::<Vec<_>>(); span.len()]);
+        let plain =
+            |(query, keys): (_, Vec<_>)| attend_plainly(query, &pairs, &sequences.key_bias, &keys, heads);
+        let expected: Vec<f64> = queries.chunks(width).zip(visible).flat_map(plain).collect();
+        ensure_close(&format!("{dtype:?}, {lengths:?}: output"), output, &expected, 2.0 * tolerance(dtype))?;
+    }
+    Ok(())
+}
+
+fn a_whole_linear_layer_matches_the_twin(device: &Device) -> Result<()> {
+    let rng = &mut StdRng::seed_from_u64(4);
+    let shapes = [
+        ([1, 16, 16], Finish::Store, true),
+        ([9, 48, 304], Finish::Gelu, true),
+        ([41, 32, 96], Finish::Add, false),
+        // So many outputs that each warp has its own, with the last block part empty.
+        ([2, (1 << 15) + 48, 16], Finish::Store, false),
+    ];
+    for (&dtype, shape) in dtypes(device).iter().flat_map(|dtype| shapes.map(|shape| (dtype, shape))) {
+        let ([rows, outputs, depth], finish, is_normed) = shape;
+        let mut make = |dims: &[usize], size: f32| random(rng, dims, -size..size)?.to_dtype(dtype);
+        let (input, before) = ((make(&[rows, depth], 1.0)? + 0.5)?, make(&[rows, outputs], 1.0)?);
+        let (weight, bias) =
+            (make(&[outputs, depth], (depth as f32).sqrt().recip())?, make(&[outputs], 1.0)?);
+        let (gain, shift) =
+            (make(&[depth], 1.0)?.to_dtype(DType::F32)?, make(&[depth], 1.0)?.to_dtype(DType::F32)?);
+        let norm =
+            Norm::new(&Backend::Dense { device: device.clone(), dtype }, gain.to_vec1()?, shift.to_vec1()?)?;
+
+        let wide = |tensor: &Tensor| tensor.to_dtype(DType::F32);
+        let normed = candle_nn::ops::layer_norm_slow(&wide(&input)?, &gain, &shift, NORM_EPSILON)?;
+        let operand = if is_normed { normed } else { wide(&input)? };
+        let sum = operand.matmul(&wide(&weight)?.t()?)?.broadcast_add(&wide(&bias)?)?;
+        let expected = finished(finish, sum, &before)?;
+
+        let whole =
+            Tensor::cat(&[&(&before * f64::NAN)?, &before, &(&before * f64::NAN)?], 0)?.to_device(device)?;
+        let output = whole.narrow(0, rows, rows)?;
+        let [input, weight, bias] = [input, weight, bias].map(|part| part.to_device(device));
+        linear(&output, &input?, is_normed.then_some(&norm), [&weight?, &bias?], finish)?;
+        ensure_close(&format!("{dtype:?}, {shape:?}: output"), &output, &expected, tolerance(dtype))?;
+        ensure_frame(&whole, &output)?;
+    }
+    Ok(())
+}
+
+fn finished(finish: Finish, sum: Tensor, before: &Tensor) -> Result<Vec<f64>> {
+    Ok(values(&match finish {
+        Finish::Store => sum,
+        Finish::Gelu => sum.gelu_erf()?,
+        Finish::Add => (before.to_dtype(sum.dtype())? + sum)?,
+    })?)
+}
+
+fn embeddings_match_the_twin(device: &Device) -> Result<()> {
+    let rng = &mut StdRng::seed_from_u64(5);
+    for &dtype in dtypes(device) {
+        let mut table = |rows: usize| random(rng, &[rows, 48], -1.0..1.0)?.to_dtype(dtype)?.to_device(device);
+        let (words, places, output) = (table(70)?, table(5)?, table(3)?);
+        let (tokens, positions) = (indices(vec![69, 0, 69], device)?, indices(vec![0, 4, 2], device)?);
+        embed(&output, [(&words, &tokens), (&places, &positions)])?;
+        let (words, places) = (values(&words)?, values(&places)?);
+        let plain = |at: usize| {
+            words[[69, 0, 69][at / 48] * 48 + at % 48] + places[[0, 4, 2][at / 48] * 48 + at % 48]
+        };
+        ensure_close("output", &output, &(0..3 * 48).map(plain).collect::<Vec<_>>(), tolerance(dtype))?;
     }
     Ok(())
 }
@@ -196,21 +239,12 @@ fn the_epilogue_matches_the_twin(device: &Device) -> Result<()> {
             let mut make = |dims: &[usize]| random(rng, dims, -4.0..4.0)?.to_dtype(dtype);
             let (product, bias, before) = (make(&[rows, width])?, make(&[width])?, make(&[rows, width])?);
             let sum = product.to_dtype(DType::F64)?.broadcast_add(&bias.to_dtype(DType::F64)?)?;
-            let expected = match finish {
-                Finish::Store => sum,
-                Finish::Gelu => sum.gelu_erf()?,
-                Finish::Add => (sum + before.to_dtype(DType::F64)?)?,
-            };
+            let expected = finished(finish, sum, &before)?;
             // The first convolution writes below a row of padding.
             let whole = Tensor::cat(&[&(&before * f64::NAN)?, &before], 0)?.to_device(device)?;
             let output = whole.narrow(0, rows, rows)?;
             finish_product(&output, &product.to_device(device)?, &bias.to_device(device)?, finish)?;
-            ensure_close(
-                &format!("{dtype:?}, {finish:?}: output"),
-                &output,
-                &values(&expected)?,
-                tolerance(dtype),
-            )?;
+            ensure_close(&format!("{dtype:?}, {finish:?}: output"), &output, &expected, tolerance(dtype))?;
             ensure_frame(&whole, &output)?;
         }
     }
@@ -223,11 +257,7 @@ fn operands_that_a_kernel_would_overrun_are_refused() -> Result<()> {
         let (device, backend) = (&Device::Cpu, Backend::Dense { device: Device::Cpu, dtype: DType::F32 });
         let (cache, output) = (KvCache::new(&backend, 32, 2)?, &backend.zeros(1, 32)?);
         let attend = |queries: Tensor, entry| {
-            cache.attend(
-                output,
-                &queries,
-                &Reads::listed(std::iter::once(0..1).collect(), vec![entry], device)?,
-            )
+            cache.attend(output, &queries, &reads(&[Range { start: 0, end: 1 }], Some(vec![entry]), device)?)
         };
         let bias = &Tensor::zeros(16, DType::F32, device)?;
         let epilogue = Epilogue { output, product: &backend.zeros(1, 32)?, bias, finish: Finish::Store };
@@ -236,8 +266,8 @@ fn operands_that_a_kernel_would_overrun_are_refused() -> Result<()> {
             (attend(backend.zeros(2, 32)?, 0), "not [1, 32] of f32"),
             (attend(backend.zeros(1, 32)?.to_dtype(DType::F16)?, 0), "not [1, 32] of f32"),
             (attend(backend.zeros(1, 40)?.narrow(1, 1, 32)?, 0), "aligned pieces"),
-            (Reads::listed(vec![0..1, 0..2], vec![0], device).map(drop), "past its list"),
-            (Reads::consecutive([0..1, 4..4].into_iter(), device).map(drop), "no entries"),
+            (reads(&[0..1, 0..2], Some(vec![0]), device).map(drop), "past its list"),
+            (reads(&[0..1, 4..4], None, device).map(drop), "no entries"),
             (epilogue.run_on(device).context("the emulator is on")?, "not [1, 32] of f32"),
         ] {
             let error = result.err().with_context(|| format!("expected {message:?}"))?.to_string();
