@@ -20,7 +20,17 @@ from pathlib import Path
 
 import faster_whisper_peer
 import openvino_peer
-from harness import Recording, Run, enter_virtual_environment, error_rate, hub_file, measure, read_set, run_rushlight
+from harness import (
+    Recording,
+    Run,
+    enter_virtual_environment,
+    error_rate,
+    hub_file,
+    measure,
+    read_set,
+    run_rushlight,
+    with_transcript,
+)
 
 PEERS = {"int8": "faster-whisper int8", "float32": "faster-whisper float32", "openvino": "OpenVINO GenAI"}
 
@@ -45,11 +55,6 @@ def parse_arguments() -> argparse.Namespace:
     if bool(args.files) == bool(args.speech):
         parser.error("give either files or --speech")
     return args
-
-
-def with_transcript(path: Path) -> Recording:
-    beside = path.with_suffix(".txt")
-    return Recording(path, beside.read_text(encoding="utf-8-sig") if beside.exists() else None)
 
 
 def run_peer(args: argparse.Namespace, recordings: list[Recording], peer: str) -> Run:

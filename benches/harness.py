@@ -48,6 +48,16 @@ def enter_virtual_environment() -> None:
     os.execve(python, [python, *sys.argv], {**os.environ, "TRANSFORMERS_VERBOSITY": "error"})
 
 
+def torch_environment(home: Path, packages: list[str]) -> None:
+    """Install a Python with PyTorch for the CPU and these packages, once."""
+    if not (home / "ready").exists():
+        # OpenVINO's export needs a PyTorch that still has torch.jit.trace.
+        base = ["python=3.11", "pytorch-cpu=2.10", "torchvision=*=cpu*", "torchaudio=*=cpu*", "pip"]
+        subprocess.run(["micromamba", "create", "-q", "-y", "-p", home, "-c", "conda-forge", *base], check=True)
+        subprocess.run([home / "bin" / "python", "-m", "pip", "install", "-q", "torch==2.10.*", *packages], check=True)
+        (home / "ready").touch()
+
+
 def hub_file(model: str, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
@@ -58,6 +68,11 @@ def read_set(folder: Path, name: str) -> list[Recording]:
     """One set of a folder's manifest.jsonl, whose lines have `set`, `path` and `text`."""
     rows = map(json.loads, (folder / "manifest.jsonl").read_text(encoding="utf-8").splitlines())
     return [Recording(folder / row["path"], row["text"]) for row in rows if row["set"] == name]
+
+
+def with_transcript(path: Path) -> Recording:
+    beside = path.with_suffix(".txt")
+    return Recording(path, beside.read_text(encoding="utf-8-sig") if beside.exists() else None)
 
 
 def measure(command: list[str]) -> tuple[float, float, subprocess.CompletedProcess[str]]:

@@ -8,11 +8,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from harness import CACHE
+from harness import CACHE, torch_environment
 
 HOME = CACHE / "openvino"
 PYTHON = HOME / "bin" / "python"
-PACKAGES = ["torch==2.10.*", "optimum-intel", "openvino-genai", "nncf", "soundfile", "librosa"]
+PACKAGES = ["optimum-intel", "openvino-genai", "nncf", "soundfile", "librosa"]
 RATE = 16_000
 # This keeps its telemetry off.
 os.environ["CI"] = "true"
@@ -20,12 +20,7 @@ os.environ["CI"] = "true"
 
 def exported(model: str) -> Path:
     """Install OpenVINO and export the hub checkpoint to its format, once each."""
-    if not (HOME / "ready").exists():
-        # The export needs a PyTorch that still has torch.jit.trace.
-        base = ["python=3.11", "pytorch-cpu=2.10", "torchvision=*=cpu*", "pip"]
-        subprocess.run(["micromamba", "create", "-q", "-y", "-p", HOME, "-c", "conda-forge", *base], check=True)
-        subprocess.run([PYTHON, "-m", "pip", "install", "-q", *PACKAGES], check=True)
-        (HOME / "ready").touch()
+    torch_environment(HOME, PACKAGES)
     folder = CACHE / f"{model}-openvino"
     if not (folder / "ready").exists():
         options = ["--model", f"openai/whisper-{model}", "--weight-format", "int8"]
