@@ -35,8 +35,11 @@ pub(crate) struct Folding {
 const USUAL: Folding =
     Folding { margin: 25, run: 8, averages: false, sinks: &[], join_limit: Some(0.3), keeps_language: true };
 
-/// base and small lose nothing by more joins. tiny and turbo do.
-const MIDDLE_SIZED: Folding = Folding { join_limit: Some(0.5), ..USUAL };
+/// small and base lose nothing by more joins. tiny and turbo do.
+const SMALL: Folding = Folding { join_limit: Some(0.5), ..USUAL };
+
+/// base also bears longer runs.
+const BASE: Folding = Folding { run: 16, ..SMALL };
 
 /// large-v3-turbo bears far longer runs, if it keeps its attention sinks: without them it loops or skips. They are
 /// the padding positions whose state most often grows thirtyfold in layer 21.
@@ -54,7 +57,8 @@ impl Folding {
         let sizes = &config.sizes;
         let folding = match (sizes.encoder_layers, sizes.decoder_layers, sizes.num_mel_bins) {
             (32, 4, 128) => TURBO,
-            (6..=12, ..) => MIDDLE_SIZED,
+            (6, ..) => BASE,
+            (7..=12, ..) => SMALL,
             // Larger models have not been measured, and may be as easily swayed as turbo.
             (layers, ..) => Self { keeps_language: layers < 6, ..USUAL },
         };
