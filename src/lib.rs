@@ -21,6 +21,7 @@ pub mod decode;
 mod engine;
 mod error;
 mod hub;
+mod live;
 pub mod ops;
 pub mod output;
 mod simd;
@@ -31,13 +32,16 @@ mod transcriber;
 mod transcript;
 mod whisper;
 
+#[cfg(feature = "audio")]
+pub use audio::RawFormat;
 pub use audio::{Audio, AudioError, AudioSender};
 pub use cancel::Cancel;
 /// The version of candle whose tensors [`decode`] and [`ops`] take.
 pub use candle_core;
-pub use engine::Events;
+pub use engine::{Events, LiveEvents};
 pub use error::Error;
 pub use hub::{DownloadProgress, HubError};
+pub use live::{LiveEvent, LiveOptions};
 pub use transcribe::{Event, Options, Task};
 pub use transcriber::Transcriber;
 pub use transcript::{DroppedSpan, Segment, Token, Transcript, Word};

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use crate::engine::Engine;
 use crate::transcribe::{Goal, OptionalDetector};
 use crate::whisper::load::{self, Placement};
-use crate::{Audio, Device, Error, Event, Events, LoadOptions, Options, Precision, Transcript, hub};
+use crate::{
+    Audio, Device, Error, Event, Events, LiveEvents, LiveOptions, LoadOptions, Options, Precision,
+    Transcript, hub,
+};
 
 /// A Whisper model in memory. Clones share it, and any number of threads can use it at once. Their windows are
 /// decoded in shared batches, each with its own options.
@@ -154,6 +157,32 @@ impl Transcriber {
         options: &Options,
     ) -> Result<Events, Error> {
         self.engine.submit(inputs.into_iter().map(Into::into).collect(), options, Goal::Text)
+    }
+
+    /// Transcribes audio while it is being spoken. Words come within about a second, first as a guess and then for
+    /// good, and memory does not grow with the length.
+    ///
+    /// It returns at once, and the work stops when the iterator is dropped. The options apply as for a recording,
+    /// except that words always have times, `detect_speech` must be on, and there can be no `clip_timestamps`.
+    ///
+    /// ```
+    /// # use rushlight::{Audio, LiveEvent, LiveOptions, Options, Transcriber};
+    /// let (mut sender, audio) = Audio::channel(48_000);
+    /// std::thread::spawn(move || (0..100).try_for_each(|_| sender.push(&[0.0; 480])));
+    /// for event in Transcriber::load("tiny")?.live(audio, &Options::default(), &LiveOptions::default())? {
+    ///     if let LiveEvent::Final { text, .. } = event? {
+    ///         print!("{text}");
+    ///     }
+    /// }
+    /// # Ok::<(), rushlight::Error>(())
+    /// ```
+    pub fn live(
+        &self,
+        audio: impl Into<Audio>,
+        options: &Options,
+        live: &LiveOptions,
+    ) -> Result<LiveEvents, Error> {
+        self.engine.submit_live(audio.into(), options, live)
     }
 }
 

@@ -1,18 +1,18 @@
 //! Mixes channels to mono: their mean, unless that would cancel or bury the sound.
 
-use super::Block;
+use super::{Block, Pace};
 
 /// A channel is inverted once its correlation with the loudest falls below this, until it is positive again.
 const OPPOSED: f32 = -0.7;
 /// A channel with less than this share of the loudest one's energy is not counted in the mean.
 const IDLE: f32 = 0.01;
-/// The share of a channel's energy that is remembered from one block to the next.
+/// The share of a channel's energy that is remembered from one second to the next.
 const MEMORY: f32 = 0.8;
 /// Weights change over this many frames, to avoid a click.
 const FADE_FRAMES: usize = 256;
 
-#[derive(Default)]
 pub(super) struct Mixer {
+    pace: Pace,
     channels: Vec<Channel>,
     mono: Vec<f32>,
 }
@@ -26,6 +26,10 @@ struct Channel {
 }
 
 impl Mixer {
+    pub fn new(pace: Pace) -> Self {
+        Self { pace, channels: Vec::new(), mono: Vec::new() }
+    }
+
     pub fn mix<'a>(&'a mut self, block: &'a Block) -> &'a [f32] {
         if let [mono] = &block.planes[..] {
             return mono;
@@ -34,7 +38,8 @@ impl Mixer {
             self.channels =
                 vec![Channel { recent_energy: 0.0, polarity: 1.0, weight: None }; block.planes.len()];
         }
-        self.observe(&block.planes);
+        let seconds = if self.pace == Pace::Live { block.frames() as f32 / block.rate as f32 } else { 1.0 };
+        self.observe(&block.planes, seconds);
         let loudest = self.channels.iter().fold(0.0, |loudest, channel| channel.recent_energy.max(loudest));
         let active = self.channels.iter().filter(|channel| channel.recent_energy >= IDLE * loudest).count();
         self.mono.clear();
@@ -51,14 +56,14 @@ impl Mixer {
         &self.mono
     }
 
-    fn observe(&mut self, planes: &[Vec<f32>]) {
+    fn observe(&mut self, planes: &[Vec<f32>], seconds: f32) {
         let energies: Vec<f32> = planes.iter().map(|plane| dot(plane, plane)).collect();
         let loudest = (0..planes.len()).max_by(|&a, &b| energies[a].total_cmp(&energies[b])).unwrap_or(0);
         let reference_polarity = self.channels[loudest].polarity;
         for ((channel, plane), &energy) in self.channels.iter_mut().zip(planes).zip(&energies) {
-            channel.recent_energy = MEMORY * channel.recent_energy + energy;
+            channel.recent_energy = MEMORY.powf(seconds) * channel.recent_energy + energy;
             // Inverting a much quieter channel gains nothing, and a pause says little about the speech.
-            if energy <= 0.1 * energies[loudest] || energy < IDLE * channel.recent_energy {
+            if energy <= 0.1 * energies[loudest] || energy < IDLE * seconds * channel.recent_energy {
                 continue;
             }
             let correlation = dot(plane, &planes[loudest]) / (energy.sqrt() * energies[loudest].sqrt());

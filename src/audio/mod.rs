@@ -1,7 +1,7 @@
 //! Any file, pipe or buffer of samples, as a stream of 16 kHz mono.
 //!
-//! A [`Source`] gives blocks at their own rate and channel count. About a second at a time, they are
-//! levelled, mixed and resampled, in that order, so that one bad sample never reaches a filter.
+//! A [`Source`] gives blocks at their own rate and channel count. They are levelled, mixed and resampled, in that
+//! order, so that one bad sample never reaches a filter.
 
 mod channel;
 mod error;
@@ -25,6 +25,8 @@ use std::{
 pub use channel::AudioSender;
 pub use error::AudioError;
 use error::{Fault, Label, Warnings};
+#[cfg(feature = "audio")]
+pub use file::RawFormat;
 pub(crate) use stream::AudioStream;
 
 use crate::Cancel;
@@ -32,8 +34,23 @@ use crate::time::SAMPLE_RATE;
 
 const SAMPLE_RATES: std::ops::RangeInclusive<u32> = 1_000..=768_000;
 const MAX_CHANNELS: usize = 64;
+const PIECES_PER_SECOND: usize = 50;
 /// How often a source that is waiting for input looks whether it is still wanted.
 const STOP_POLL: Duration = Duration::from_millis(50);
+
+/// How much audio is worked on at a time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pace {
+    /// About a second.
+    Recorded,
+    /// A [piece](piece_frames), or one of the codec's packets.
+    Live,
+}
+
+/// The frames in 20 ms. Samples are handed on in such pieces, so that the sizes that they arrive in change nothing.
+fn piece_frames(rate: u32) -> usize {
+    (rate as usize).div_ceil(PIECES_PER_SECOND)
+}
 
 /// A recording to read: samples in memory or pushed in pieces, a file or a byte stream.
 ///
@@ -60,7 +77,7 @@ enum Origin {
     #[cfg(feature = "audio")]
     File(PathBuf),
     #[cfg(feature = "audio")]
-    Reader(Box<dyn Read + Send>),
+    Reader(Box<dyn Read + Send>, Option<RawFormat>),
 }
 
 impl Audio {
@@ -71,7 +88,8 @@ impl Audio {
     }
 
     /// Mono samples at `sample_rate` hertz that are yet to come. The transcript is the one that
-    /// [`Audio::samples`] would give for all of them, and its segments come as passages are completed.
+    /// [`Audio::samples`] would give for all of them, and its segments come as passages are completed. For words
+    /// as they are spoken, give it to [`Transcriber::live`](crate::Transcriber::live).
     ///
     /// ```
     /// # use rushlight::{Audio, Options, Transcriber};
@@ -100,11 +118,25 @@ impl Audio {
     /// remain until the call returns, but nothing else does.
     #[cfg(feature = "audio")]
     pub fn reader(name: impl Into<String>, reader: impl Read + Send + 'static) -> Self {
-        Self { label: Label::new(&name.into(), false), origin: Origin::Reader(Box::new(reader)) }
+        Self { label: Label::new(&name.into(), false), origin: Origin::Reader(Box::new(reader), None) }
+    }
+
+    /// [`Audio::reader`] for PCM that has no header.
+    #[cfg(feature = "audio")]
+    pub fn raw(name: impl Into<String>, reader: impl Read + Send + 'static, format: RawFormat) -> Self {
+        Self {
+            label: Label::new(&name.into(), false),
+            origin: Origin::Reader(Box::new(reader), Some(format)),
+        }
+    }
+
+    /// What messages call it.
+    pub(crate) fn name(&self) -> String {
+        self.label.name.clone()
     }
 
     /// Reads the header. This waits for a pipe's first bytes. Once `stop` is set, waiting ends in an error.
-    pub(crate) fn open(self, stop: &Cancel) -> Result<AudioStream, AudioError> {
+    pub(crate) fn open(self, pace: Pace, stop: &Cancel) -> Result<AudioStream, AudioError> {
         let source: Result<Box<dyn Source>, Fault> = match self.origin {
             Origin::Samples(samples) => check_limits(samples.rate, 1).map(|()| Box::new(samples) as _),
             Origin::Channel(mut channel) => {
@@ -112,12 +144,14 @@ impl Audio {
                 check_limits(channel.rate, 1).map(|()| Box::new(channel) as _)
             }
             #[cfg(feature = "audio")]
-            Origin::File(path) => file::Input::open(&path, stop).and_then(file::open),
+            Origin::File(path) => {
+                file::Input::open(&path, stop).and_then(|input| file::open(input.paced(pace), None))
+            }
             #[cfg(feature = "audio")]
-            Origin::Reader(reader) => file::open(file::Input::pipe(reader)),
+            Origin::Reader(reader, raw) => file::open(file::Input::pipe(reader).paced(pace), raw),
         };
         match source {
-            Ok(source) => Ok(AudioStream::new(self.label, source)),
+            Ok(source) => Ok(AudioStream::new(self.label, source, pace)),
             Err(fault) => Err(self.label.error(fault)),
         }
     }
@@ -183,6 +217,11 @@ trait Source: Send {
 
     /// The length in seconds, where it is known or can be estimated.
     fn duration_hint(&self) -> Option<f64>;
+
+    /// Whether the caller has ended an utterance after the last block, which may then be empty.
+    fn ends_utterance(&self) -> bool {
+        false
+    }
 }
 
 struct Samples {
@@ -194,7 +233,7 @@ struct Samples {
 impl Source for Samples {
     fn read(&mut self, block: &mut Block, _: &mut Warnings) -> Result<bool, Fault> {
         let rest = &self.samples[self.taken..];
-        let next = &rest[..rest.len().min(self.rate as usize)];
+        let next = &rest[..rest.len().min(piece_frames(self.rate))];
         self.taken += next.len();
         *block = Block { rate: self.rate, planes: vec![next.to_vec()] };
         Ok(!next.is_empty())

@@ -53,14 +53,21 @@ impl Resampler {
         self.frames_out += (out.len() - start) as u64;
     }
 
-    /// Appends what the filter still holds. Nothing may be pushed afterwards.
-    pub fn finish(&mut self, out: &mut Vec<f32>) {
+    /// Appends what the filter still holds. Later samples start afresh, and keep their times.
+    pub fn flush(&mut self, out: &mut Vec<f32>) {
         let Some(filter) = &self.filter else { return };
         let (step_in, step_out) = (filter.input_frames_next(), filter.output_frames_next());
-        let owed = (self.frames_in * step_out as u64).div_ceil(step_in as u64) - self.frames_out;
-        let end = out.len() + owed as usize;
+        let (frames_in, frames_out) =
+            (self.frames_in, (self.frames_in * step_out as u64).div_ceil(step_in as u64));
+        let end = out.len() + (frames_out - self.frames_out) as usize;
         self.push(&vec![0.0; 2 * step_in], out);
         out.truncate(end);
+        self.waiting.clear();
+        (self.frames_in, self.frames_out) = (frames_in, frames_out);
+        if let Some(filter) = &mut self.filter {
+            filter.reset();
+            self.delay = filter.output_delay();
+        }
     }
 }
 

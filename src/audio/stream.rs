@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::error::{AudioError, Label, Warnings};
-use super::{Block, Source, level::Leveller, mix::Mixer, resample::Resampler};
+use super::{Block, Pace, Source, level::Leveller, mix::Mixer, resample::Resampler};
 
 /// Keeps a second of many channels at a high rate from taking much memory.
 const MAX_GATHERED_FRAMES: usize = 1 << 16;
@@ -12,6 +12,8 @@ const MAX_GATHERED_FRAMES: usize = 1 << 16;
 pub(crate) struct AudioStream {
     /// `None` after the end or an error.
     source: Option<Box<dyn Source>>,
+    pace: Pace,
+    ends_utterance: bool,
     duration_hint: Option<f64>,
     warnings: Warnings,
     incoming: Block,
@@ -22,45 +24,50 @@ pub(crate) struct AudioStream {
 }
 
 impl AudioStream {
-    pub(super) fn new(label: Label, source: Box<dyn Source>) -> Self {
+    pub(super) fn new(label: Label, source: Box<dyn Source>, pace: Pace) -> Self {
         Self {
+            pace,
+            ends_utterance: false,
             duration_hint: source.duration_hint(),
             source: Some(source),
             warnings: Warnings::new(label),
             incoming: Block::default(),
             gathered: Block::default(),
             leveller: Leveller::default(),
-            mixer: Mixer::default(),
+            mixer: Mixer::new(pace),
             resampler: Resampler::default(),
         }
     }
 
-    /// The next samples, usually about a second: never empty, finite and within ±1. `None` at the end.
+    /// The next samples: finite, within ±1, and empty only at the end of an utterance. `None` at the end.
     pub(crate) fn next_chunk(&mut self) -> Result<Option<Vec<f32>>, AudioError> {
         let mut chunk = Vec::new();
-        while chunk.is_empty() {
+        self.ends_utterance = false;
+        while chunk.is_empty() && !self.ends_utterance {
             let Some(mut source) = self.source.take() else { return Ok(None) };
             let read = source.read(&mut self.incoming, &mut self.warnings);
             if read.map_err(|fault| self.warnings.label.error(fault))? {
+                self.ends_utterance = self.pace == Pace::Live && source.ends_utterance();
                 self.source = Some(source);
                 self.gather(&mut chunk);
-            } else {
+            }
+            if self.ends_utterance || self.source.is_none() {
                 self.convert(&mut chunk);
-                self.resampler.finish(&mut chunk);
+                self.resampler.flush(&mut chunk);
             }
         }
         chunk.iter_mut().for_each(|sample| *sample = sample.clamp(-1.0, 1.0));
         Ok(Some(chunk))
     }
 
+    /// Whether the caller has ended an utterance after the last chunk. It is only ever so at the live pace.
+    pub(crate) fn ends_utterance(&self) -> bool {
+        self.ends_utterance
+    }
+
     /// The length in seconds that the header gives or suggests. It can be wrong: use it only for progress.
     pub(crate) fn duration_hint(&self) -> Option<f64> {
         self.duration_hint
-    }
-
-    /// What messages call the input.
-    pub(crate) fn name(&self) -> String {
-        self.warnings.label.name.clone()
     }
 
     /// What was found wrong since the last call. A recording gives at most 22 lines in all.
@@ -73,11 +80,11 @@ impl AudioStream {
         if (rate, channels) != (self.gathered.rate, self.gathered.planes.len()) {
             self.convert(chunk);
             if rate != self.gathered.rate {
-                mem::replace(&mut self.resampler, Resampler::new(rate)).finish(chunk);
+                mem::replace(&mut self.resampler, Resampler::new(rate)).flush(chunk);
             }
         }
         self.gathered.append(&self.incoming);
-        if self.gathered.frames() >= MAX_GATHERED_FRAMES.min(rate as usize) {
+        if self.pace == Pace::Live || self.gathered.frames() >= MAX_GATHERED_FRAMES.min(rate as usize) {
             self.convert(chunk);
         }
     }

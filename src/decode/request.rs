@@ -121,6 +121,8 @@ pub struct Request {
     pub steering: Steering,
     /// Rules that each token obeys.
     pub rules: Vec<Arc<dyn Rule>>,
+    /// So many of the prompt's last tokens are the start of the text, and phrases may run on from them.
+    pub(crate) forced: usize,
 }
 
 impl std::fmt::Debug for Request {
@@ -144,6 +146,7 @@ impl Request {
             length_penalty: None,
             steering: Steering::default(),
             rules: Vec::new(),
+            forced: 0,
         }
     }
 }

@@ -391,3 +391,15 @@ fn phrase_lists_past_their_limits_are_refused() {
     assert!(refusal(vec![Boost::with_strength("a", f32::NAN)], vec![]).contains("above 0"));
     assert!(refusal(vec![], vec!["a".into(); 20_001]).contains("at most 20000"));
 }
+
+#[test]
+fn a_ban_runs_on_from_forced_tokens_and_not_from_the_rest_of_the_prompt() {
+    let logits = script(&[(" thanks", &[(" for", 2.0), (",", 0.0)])]);
+    let written = |forced| {
+        text(&run(
+            logits,
+            Request { forced, ..steered(request(id(" thanks"), 9, GREEDY), &[], &["thanks for"]) },
+        ))
+    };
+    assert_eq!([written(0), written(1)], [" for", ","]);
+}

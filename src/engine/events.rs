@@ -1,11 +1,12 @@
 //! Following a transcription as it goes.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::job::Outlet;
-use super::{Engine, has_stopped};
-use crate::{Cancel, Error, Event};
+use super::Engine;
+use super::outlet::Outlet;
+use crate::transcribe::Profile;
+use crate::{Error, Event, LiveEvent};
 
 /// A transcription in progress, which stops when this is dropped. An `Err` item is a failure of the whole of it,
 /// and is the last.
@@ -14,15 +15,14 @@ use crate::{Cancel, Error, Event};
 #[must_use = "the transcription stops when this is dropped"]
 pub struct Events {
     // It is dropped first, so that the job has been given up when the engine is asked to stop.
-    outlet: Outlet,
-    engine: Arc<Engine>,
+    pub(super) outlet: Outlet<Event>,
+    pub(super) engine: Arc<Engine>,
+    pub(super) profile: Arc<Profile>,
+    /// The recordings whose `Finished` events are still to be read.
+    pub(super) unfinished: usize,
 }
 
 impl Events {
-    pub(super) fn new(outlet: Outlet, engine: Arc<Engine>) -> Self {
-        Self { outlet, engine }
-    }
-
     /// The next item, without blocking the thread. It works on any async runtime, and no event is lost if the
     /// future is dropped.
     ///
@@ -39,7 +39,7 @@ impl Events {
     /// }
     /// ```
     pub async fn next_async(&mut self) -> Option<Result<Event, Error>> {
-        if self.outlet.unfinished == 0 {
+        if self.unfinished == 0 {
             return None;
         }
         let received = self.outlet.events.recv_async().await;
@@ -49,25 +49,18 @@ impl Events {
     /// The time spent so far in each stage of the work. A step that was shared with other transcriptions counts
     /// in full. The stages' names may change between releases.
     pub fn profile(&self) -> Vec<(&'static str, Duration)> {
-        self.outlet.profile.stages()
+        self.profile.stages()
     }
 
     /// `received` is `None` if the job has gone.
     fn deliver(&mut self, received: Option<Event>) -> Result<Event, Error> {
-        let Outlet { failure, cancel, unfinished, .. } = &mut self.outlet;
         // The job may have been waiting for room.
         self.engine.wake();
-        let failure =
-            || failure.lock().unwrap_or_else(PoisonError::into_inner).take().unwrap_or_else(has_stopped);
-        let item = if cancel.iter().any(Cancel::is_cancelled) {
-            Err(Error::Cancelled)
-        } else {
-            received.ok_or_else(failure)
-        };
+        let item = self.outlet.item(received);
         match item {
-            Ok(Event::Finished { .. }) => *unfinished -= 1,
+            Ok(Event::Finished { .. }) => self.unfinished -= 1,
             Ok(_) => {}
-            Err(_) => *unfinished = 0,
+            Err(_) => self.unfinished = 0,
         }
         item
     }
@@ -77,12 +70,57 @@ impl Iterator for Events {
     type Item = Result<Event, Error>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        (self.outlet.unfinished > 0).then(|| self.deliver(self.outlet.events.recv().ok()))
+        (self.unfinished > 0).then(|| self.deliver(self.outlet.events.recv().ok()))
     }
 }
 
 impl std::fmt::Debug for Events {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         formatter.debug_struct("Events").finish_non_exhaustive()
+    }
+}
+
+/// A live transcription in progress, which stops when this is dropped. The last item is [`LiveEvent::Finished`] or
+/// an `Err`.
+///
+/// Iterate over it, or in async code call [`LiveEvents::next_async`]. The work pauses while a few hundred events
+/// are unread, so read them while you push.
+#[must_use = "the transcription stops when this is dropped"]
+pub struct LiveEvents {
+    pub(super) outlet: Outlet<LiveEvent>,
+    pub(super) engine: Arc<Engine>,
+    pub(super) is_over: bool,
+}
+
+impl LiveEvents {
+    /// The next item, without blocking the thread. It works on any async runtime, and no event is lost if the
+    /// future is dropped.
+    pub async fn next_async(&mut self) -> Option<Result<LiveEvent, Error>> {
+        if self.is_over {
+            return None;
+        }
+        let received = self.outlet.events.recv_async().await;
+        Some(self.deliver(received.ok()))
+    }
+
+    fn deliver(&mut self, received: Option<LiveEvent>) -> Result<LiveEvent, Error> {
+        self.engine.wake();
+        let item = self.outlet.item(received);
+        self.is_over = matches!(item, Ok(LiveEvent::Finished { .. }) | Err(_));
+        item
+    }
+}
+
+impl Iterator for LiveEvents {
+    type Item = Result<LiveEvent, Error>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        (!self.is_over).then(|| self.deliver(self.outlet.events.recv().ok()))
+    }
+}
+
+impl std::fmt::Debug for LiveEvents {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_struct("LiveEvents").finish_non_exhaustive()
     }
 }

@@ -1,44 +1,29 @@
 //! Connects a transcription to its reader, to its events and to the scheduler.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
-use flume::{Receiver, Sender, TryRecvError, TrySendError};
+use flume::TryRecvError;
 
 use super::inputs::Inputs;
+use super::outlet::Inlet;
 use super::reader;
-use super::runner::{BatchState, WhisperRunner};
+use super::runner::WhisperRunner;
 use super::scheduler::{Job, State};
-use crate::decode::{Completion, DecodeError, Request};
+use crate::decode::{Completion, DecodeError};
 use crate::transcribe::{Input, Profile, Settings, Stage, Transcription};
 use crate::{Audio, Cancel, Error, Event};
 
-/// A job with this many unread events starts no more windows.
-const MAX_UNREAD_EVENTS: usize = 256;
 /// The first windows are decoded once encoding has taken this long, so that text appears before the batch is full.
 const FIRST_BATCH: Duration = Duration::from_secs(3);
-
-/// The caller's end of a job. Dropping it ends the job.
-pub(super) struct Outlet {
-    pub(super) events: Receiver<Event>,
-    /// Why `events` was closed early. It is apart from them, since they may have no room.
-    pub(super) failure: Arc<Mutex<Option<Error>>>,
-    pub(super) profile: Arc<Profile>,
-    pub(super) cancel: Option<Cancel>,
-    /// The recordings whose `Finished` events are still to be read.
-    pub(super) unfinished: usize,
-}
 
 pub(super) struct TranscriptionJob {
     transcription: Transcription,
     recordings: usize,
     inputs: Inputs<Audio, Input>,
     stop_reading: Cancel,
-    events: Sender<Event>,
-    /// An event for which there was no room.
-    unsent: Option<Event>,
-    failure: Arc<Mutex<Option<Error>>>,
+    events: Inlet<Event>,
     has_settled: bool,
     starved_since: Option<Instant>,
 }
@@ -48,48 +33,25 @@ impl TranscriptionJob {
     pub(super) fn start(
         settings: Settings,
         audio: Vec<Audio>,
-        engine: &Thread,
-        threads: usize,
-    ) -> Result<(Self, Outlet), Error> {
-        let (recordings, stop_reading, cancel) =
-            (audio.len(), Cancel::default(), settings.options.cancel.clone());
+        events: Inlet<Event>,
+        (engine, threads): (&Thread, usize),
+    ) -> Result<Self, Error> {
+        let (recordings, stop_reading) = (audio.len(), Cancel::default());
         let inputs = reader::spawn(&settings, audio, stop_reading.clone(), (engine.clone(), threads))?;
-        let (transcription, (events, receiver)) =
-            (Transcription::new(settings), flume::bounded(MAX_UNREAD_EVENTS));
-        let (failure, profile) = (Arc::default(), Arc::clone(&transcription.profile));
-        let outlet = Outlet {
-            events: receiver,
-            failure: Arc::clone(&failure),
-            profile,
-            cancel,
-            unfinished: recordings,
-        };
-        let (unsent, has_settled, starved_since) = (None, false, None);
-        Ok((
-            Self {
-                transcription,
-                recordings,
-                inputs,
-                stop_reading,
-                events,
-                unsent,
-                failure,
-                has_settled,
-                starved_since,
-            },
-            outlet,
-        ))
+        let transcription = Transcription::new(settings);
+        Ok(Self {
+            transcription,
+            recordings,
+            inputs,
+            stop_reading,
+            events,
+            has_settled: false,
+            starved_since: None,
+        })
     }
 
-    /// Returns whether there was room for all of them.
-    fn send_events(&mut self) -> bool {
-        while let Some(event) = self.unsent.take().or_else(|| self.transcription.next_event()) {
-            if let Err(TrySendError::Full(event)) = self.events.try_send(event) {
-                self.unsent = Some(event);
-                return false;
-            }
-        }
-        true
+    pub(super) fn profile(&self) -> Arc<Profile> {
+        Arc::clone(&self.transcription.profile)
     }
 }
 
@@ -101,16 +63,12 @@ impl Job for TranscriptionJob {
     }
 
     fn poll(&mut self) -> Result<State, Error> {
-        if self.events.is_disconnected()
-            || self.transcription.settings.options.cancel.iter().any(Cancel::is_cancelled)
-        {
-            return Err(Error::Cancelled);
-        }
+        self.events.check_wanted()?;
         if let Some(since) = self.starved_since.take() {
             self.transcription.profile.add(Stage::Audio, since.elapsed());
         }
         loop {
-            if !self.send_events() {
+            if !self.events.send_all(|| self.transcription.next_event()) {
                 return Ok(State::Waiting);
             }
             if self.transcription.finished() == self.recordings {
@@ -120,7 +78,7 @@ impl Job for TranscriptionJob {
             match self.transcription.takes_input().then(|| self.inputs.try_recv(is_last)) {
                 Some(Ok(input)) => self.transcription.take_input(input),
                 Some(Err(TryRecvError::Disconnected)) if self.transcription.is_idle() => {
-                    return Err(Error::broken("the thread that reads the audio panicked"));
+                    return Err(reader::has_panicked());
                 }
                 _ => break,
             }
@@ -135,7 +93,7 @@ impl Job for TranscriptionJob {
     fn admit(&mut self, runner: &mut WhisperRunner, slot: usize) -> Result<bool, Error> {
         let state = runner.state()?;
         let request = self.transcription.start(&mut state.session, &mut state.language_sampler, slot)?;
-        occupy(state, slot, request)
+        state.occupy(slot, request)
     }
 
     fn settle(
@@ -147,7 +105,7 @@ impl Job for TranscriptionJob {
         self.has_settled = true;
         let state = runner.state()?;
         let request = self.transcription.settle(&mut state.session, slot, outcome)?;
-        occupy(state, slot, request)
+        state.occupy(slot, request)
     }
 
     fn charge(&mut self, time: Duration) {
@@ -158,13 +116,9 @@ impl Job for TranscriptionJob {
         self.transcription.preempt();
     }
 
-    fn fail(self, error: Error) {
-        *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
+    fn fail(&mut self, error: Error) {
+        self.events.fail(error);
     }
-}
-
-fn occupy(state: &mut BatchState, slot: usize, request: Option<Request>) -> Result<bool, Error> {
-    Ok(request.map(|request| state.batch.add(slot, request)).transpose()?.is_some())
 }
 
 impl Drop for TranscriptionJob {

@@ -1,4 +1,4 @@
-//! Runs one model for any number of jobs. A job is one call's recordings, with its own options and events.
+//! Runs one model for any number of jobs. A job is one call's recordings or live stream, with its own options and events.
 //!
 //! Each job has threads that read its audio. The engine's own thread turns the [`Scheduler`], which lends the
 //! batch's slots to the jobs' windows and steps them all together.
@@ -6,6 +6,9 @@
 mod events;
 mod inputs;
 mod job;
+mod listener;
+mod live_job;
+mod outlet;
 mod reader;
 mod runner;
 mod scheduler;
@@ -13,23 +16,28 @@ mod scheduler;
 mod tests;
 
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::{self, JoinHandle, Thread};
 use std::time::Duration;
 
 use flume::{Receiver, Sender};
 use rayon::ThreadPool;
 
-pub use events::Events;
+pub use events::{Events, LiveEvents};
 
 use self::job::TranscriptionJob;
+use self::live_job::LiveJob;
 use self::runner::WhisperRunner;
-use self::scheduler::Scheduler;
-use crate::transcribe::{Goal, MAX_ROWS, OptionalDetector, Settings, SteeringCache, default_batch_size};
+use self::scheduler::{Job, Scheduler};
+use crate::transcribe::{
+    Goal, LiveDecoder, MAX_ROWS, OptionalDetector, Settings, SteeringCache, default_batch_size,
+};
 use crate::whisper::model::Whisper;
-use crate::{Audio, Error, Options};
+use crate::{Audio, Error, LiveOptions, Options};
 
 /// How often cancellation is looked for while every job is waiting.
 const POLL: Duration = Duration::from_millis(50);
+
+type AnyJob = dyn Job<Runner = WhisperRunner> + Send;
 
 /// The handle on the engine's thread, which ends when this is dropped.
 pub(crate) struct Engine {
@@ -38,7 +46,7 @@ pub(crate) struct Engine {
     detector: Arc<OptionalDetector>,
     steering: SteeringCache,
     /// `None` only while this is being dropped.
-    link: Option<(Sender<TranscriptionJob>, JoinHandle<()>)>,
+    link: Option<(Sender<Box<AnyJob>>, JoinHandle<()>)>,
 }
 
 impl Engine {
@@ -71,12 +79,39 @@ impl Engine {
         goal: Goal,
     ) -> Result<Events, Error> {
         let settings = Settings::new(&self.model, &self.detector, options, goal, &self.steering)?;
-        let (sender, thread) = self.link.as_ref().ok_or_else(has_stopped)?;
-        let (job, outlet) =
-            TranscriptionJob::start(settings, inputs, thread.thread(), self.pool.current_num_threads())?;
-        sender.send(job).map_err(|_| has_stopped())?;
+        let ((inlet, outlet), unfinished) = (outlet::new(options.cancel.clone()), inputs.len());
+        let job = TranscriptionJob::start(
+            settings,
+            inputs,
+            inlet,
+            (self.thread()?, self.pool.current_num_threads()),
+        )?;
+        let profile = job.profile();
+        self.send(Box::new(job))?;
+        Ok(Events { outlet, engine: Arc::clone(self), profile, unfinished })
+    }
+
+    pub(crate) fn submit_live(
+        self: &Arc<Self>,
+        audio: Audio,
+        options: &Options,
+        live: &LiveOptions,
+    ) -> Result<LiveEvents, Error> {
+        live.validate()?;
+        let decoder = LiveDecoder::new(&self.model, &self.detector, options, &self.steering, audio.name())?;
+        let (inlet, outlet) = outlet::new(options.cancel.clone());
+        self.send(Box::new(LiveJob::start(decoder, audio, live, inlet, self.thread()?)?))?;
+        Ok(LiveEvents { outlet, engine: Arc::clone(self), is_over: false })
+    }
+
+    fn thread(&self) -> Result<&Thread, Error> {
+        self.link.as_ref().map(|(_, thread)| thread.thread()).ok_or_else(has_stopped)
+    }
+
+    fn send(&self, job: Box<AnyJob>) -> Result<(), Error> {
+        self.link.as_ref().and_then(|(sender, _)| sender.send(job).ok()).ok_or_else(has_stopped)?;
         self.wake();
-        Ok(Events::new(outlet, Arc::clone(self)))
+        Ok(())
     }
 
     fn wake(&self) {
@@ -89,11 +124,7 @@ fn has_stopped() -> Error {
 }
 
 /// Works while there is work, and sleeps until it is woken by a new job, more audio or room for events.
-fn serve(
-    mut scheduler: Scheduler<TranscriptionJob>,
-    submitted: &Receiver<TranscriptionJob>,
-    pool: &ThreadPool,
-) {
+fn serve(mut scheduler: Scheduler<AnyJob>, submitted: &Receiver<Box<AnyJob>>, pool: &ThreadPool) {
     while !submitted.is_disconnected() {
         pool.install(|| {
             loop {

@@ -7,7 +7,7 @@ use std::thread::Thread;
 use flume::Sender;
 
 use super::inputs::Inputs;
-use crate::audio::AudioStream;
+use crate::audio::{AudioStream, Pace};
 use crate::speech::{Segmenter, SpeechChunk};
 use crate::time::{SAMPLE_RATE, Samples, Seconds, Span, Unit};
 use crate::transcribe::{Input, Passage, Settings, Summary};
@@ -74,7 +74,7 @@ impl Reader<'_> {
         if self.stop.is_cancelled() {
             return Err(Error::Cancelled);
         }
-        let stream = audio.open(self.stop);
+        let (name, stream) = (audio.name(), audio.open(Pace::Recorded, self.stop));
         self.send(Input::Opened { length: stream.as_ref().ok().and_then(AudioStream::duration_hint) })?;
         let (mut stream, mut speech) = (stream?, Vec::new());
         let (length, skipped) = if self.detects_speech {
@@ -83,12 +83,7 @@ impl Reader<'_> {
         } else {
             (self.send_whole(&mut stream)?, Vec::new())
         };
-        Ok(Summary {
-            name: stream.name(),
-            duration: length.seconds(),
-            warnings: stream.take_warnings(),
-            skipped,
-        })
+        Ok(Summary { name, duration: length.seconds(), warnings: stream.take_warnings(), skipped })
     }
 
     /// The parts to transcribe.
@@ -147,10 +142,8 @@ impl Reader<'_> {
 
     fn send_chunks(&self, chunks: Vec<SpeechChunk>, sent: &mut Vec<Range<Samples>>) -> Result<(), Error> {
         chunks.into_iter().try_for_each(|chunk| {
-            let mut mel = MelWriter::new(self.filters);
-            let mel = mel.push(&chunk.samples).and_then(|()| mel.finish()).map_err(Error::spool)?;
             sent.push(chunk.start..chunk.start + chunk.length);
-            self.send(Input::Passage(Passage::of_speech(mel, chunk)))
+            self.send(Input::Passage(Passage::of_speech(self.filters, chunk)?))
         })
     }
 }
@@ -168,4 +161,8 @@ fn gaps(clips: impl Iterator<Item = Range<Samples>>, speech: &[Range<Samples>]) 
         .filter(|gap| gap.length() >= SHORTEST_LISTED)
         .map(|gap| gap.start.seconds()..gap.end.seconds())
         .collect()
+}
+
+pub(super) fn has_panicked() -> Error {
+    Error::broken("the thread that reads the audio panicked")
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::scheduler::Runner;
 use crate::Error;
-use crate::decode::{Batch, Completion, DecodeError};
+use crate::decode::{Batch, Completion, DecodeError, Request};
 use crate::ops::{Sampler, SamplerConfig};
 use crate::transcribe::MAX_ROWS;
 use crate::whisper::model::{Session, Whisper};
@@ -19,6 +19,13 @@ pub(super) struct BatchState {
     pub(super) session: Session,
     pub(super) batch: Batch,
     pub(super) language_sampler: Sampler,
+}
+
+impl BatchState {
+    /// Returns whether there was a request to take the slot.
+    pub(super) fn occupy(&mut self, slot: usize, request: Option<Request>) -> Result<bool, Error> {
+        Ok(request.map(|request| self.batch.add(slot, request)).transpose()?.is_some())
+    }
 }
 
 impl WhisperRunner {

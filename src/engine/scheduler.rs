@@ -6,6 +6,9 @@ use std::time::{Duration, Instant};
 
 use crate::Error;
 
+/// After so many live windows in a row, another job has a turn, so that it is slowed but never stopped.
+const LONGEST_LIVE_RUN: usize = 8;
+
 /// Decodes whatever is in the slots.
 pub(super) trait Runner {
     type Outcome;
@@ -34,6 +37,11 @@ pub(super) trait Job {
     /// The most slots that it may hold, and the rows that it takes in each.
     fn size(&self) -> (usize, usize);
 
+    /// Whether somebody is waiting for each of its windows as they speak.
+    fn is_live(&self) -> bool {
+        false
+    }
+
     /// Takes in audio and sends out events, without waiting for either.
     fn poll(&mut self) -> Result<State, Error>;
 
@@ -49,16 +57,16 @@ pub(super) trait Job {
     ) -> Result<bool, Error>;
 
     /// Its windows were in a step that took this long.
-    fn charge(&mut self, time: Duration);
+    fn charge(&mut self, _time: Duration) {}
 
     /// Its slots have been emptied, so their windows must be admitted again.
     fn preempt(&mut self);
 
-    fn fail(self, error: Error);
+    fn fail(&mut self, error: Error);
 }
 
-struct Entry<J> {
-    job: J,
+struct Entry<J: ?Sized> {
+    job: Box<J>,
     slots: Vec<usize>,
     is_ready: bool,
     has_had_turn: bool,
@@ -66,7 +74,7 @@ struct Entry<J> {
     is_suspect: bool,
 }
 
-pub(super) struct Scheduler<J: Job> {
+pub(super) struct Scheduler<J: Job + ?Sized> {
     runner: J::Runner,
     /// Jobs that have had no turn are at the front, and the one that had the last is at the back.
     jobs: VecDeque<Entry<J>>,
@@ -76,9 +84,11 @@ pub(super) struct Scheduler<J: Job> {
     slot_limit: usize,
     rows: usize,
     admitted_since_step: usize,
+    /// The live windows that have been admitted since any other was.
+    live_run: usize,
 }
 
-impl<J: Job> Scheduler<J> {
+impl<J: Job + ?Sized> Scheduler<J> {
     pub(super) fn new(runner: J::Runner, usual_slots: usize, rows: usize) -> Self {
         Self {
             runner,
@@ -87,10 +97,11 @@ impl<J: Job> Scheduler<J> {
             slot_limit: usize::MAX,
             rows,
             admitted_since_step: 0,
+            live_run: 0,
         }
     }
 
-    pub(super) fn submit(&mut self, job: J) {
+    pub(super) fn submit(&mut self, job: Box<J>) {
         let entry = Entry { job, slots: Vec::new(), is_ready: false, has_had_turn: false, is_suspect: false };
         self.jobs.insert(self.jobs.partition_point(|earlier| !earlier.has_had_turn), entry);
     }
@@ -128,12 +139,18 @@ impl<J: Job> Scheduler<J> {
         }
     }
 
-    /// The job that holds the fewest slots, and of those the one whose turn was longest ago. If it does not fit,
-    /// nobody is admitted, so that it soon will.
+    /// A live job or else the one that holds the fewest slots, and of those the one whose turn was longest ago. If it
+    /// does not fit, nobody is admitted, so that it soon will.
     fn next_to_admit(&self) -> Option<usize> {
-        let wants = |entry: &Entry<J>| entry.is_ready && entry.slots.len() < entry.job.size().0;
+        let favours_live = self.live_run < LONGEST_LIVE_RUN;
+        // Encoding another job's window would hold up the steps of a live one.
+        let is_urgent = favours_live && self.holders().any(|(_, holder)| holder.job.is_live());
+        let wants = |entry: &Entry<J>| {
+            entry.is_ready && entry.slots.len() < entry.job.size().0 && (entry.job.is_live() || !is_urgent)
+        };
+        let rank = |entry: &Entry<J>| (entry.job.is_live() != favours_live, entry.slots.len());
         let (index, entry) =
-            self.jobs.iter().enumerate().filter(|it| wants(it.1)).min_by_key(|it| it.1.slots.len())?;
+            self.jobs.iter().enumerate().filter(|it| wants(it.1)).min_by_key(|it| rank(it.1))?;
         let capacity = self.jobs.iter().map(|entry| entry.job.size().0).fold(self.usual_slots, usize::max);
         let (slots, rows) = self.holders().fold((0, 0), |(slots, rows), (_, holder)| {
             (slots + holder.slots.len(), rows + holder.slots.len() * holder.job.size().1)
@@ -152,6 +169,7 @@ impl<J: Job> Scheduler<J> {
         let is_free = |slot: &usize| self.jobs.iter().all(|entry| !entry.slots.contains(slot));
         let slot = (0..).find(is_free).unwrap_or_default();
         self.admitted_since_step += 1;
+        self.live_run = if self.jobs[index].job.is_live() { self.live_run.saturating_add(1) } else { 0 };
         self.jobs[index].slots.push(slot);
         match guarded(|| self.jobs[index].job.admit(&mut self.runner, slot)) {
             Ok(has_taken) => {
@@ -202,7 +220,7 @@ impl<J: Job> Scheduler<J> {
     }
 
     fn remove(&mut self, index: usize, error: Option<Error>) {
-        let Some(Entry { job, slots, .. }) = self.jobs.remove(index) else { return };
+        let Some(Entry { mut job, slots, .. }) = self.jobs.remove(index) else { return };
         slots.into_iter().for_each(|slot| self.runner.remove(slot));
         if let Some(error) = error {
             job.fail(error);

@@ -2,6 +2,7 @@
 //!
 //! A chunk is never spliced, so its times are the recording's plus an offset.
 
+use super::SpeechChunk;
 use super::detector::{Frame, SpeechDetector};
 use super::pauses;
 use super::tones::ToneFilter;
@@ -24,17 +25,6 @@ const GAP: usize = frames(3000);
 const EARLIEST_CUT: usize = frames(15_000);
 /// The model hears this much beyond a cut, so that it can tell whether the sentence goes on.
 const LOOK_AHEAD: usize = frames(1200);
-/// Quieter speech is raised to this level, since the model hears it better there.
-const LEAST_LEVEL: f32 = 0.03;
-
-pub(crate) struct SpeechChunk {
-    /// Where it starts in the stream.
-    pub(crate) start: Samples,
-    pub(crate) length: Samples,
-    /// Its own samples and, if it was cut off, the first of the next chunk's.
-    pub(crate) samples: Vec<f32>,
-    pub(crate) frames: Vec<Frame>,
-}
 
 #[derive(Default)]
 pub(crate) struct Segmenter {
@@ -83,14 +73,7 @@ impl Segmenter {
 
         let goes_on = self.was_cut && self.frames[length..][..LOOK_AHEAD].iter().any(|frame| frame.is_speech);
         let heard = self.samples.len().min((length + if goes_on { LOOK_AHEAD } else { 0 }) * FRAME);
-        let (frames, mut samples) = (self.frames[..length].to_vec(), self.samples[..heard].to_vec());
-        let speech = || frames.iter().filter(|frame| frame.is_speech);
-        let level = (speech().map(|frame| frame.power).sum::<f32>() / speech().count() as f32).sqrt();
-        if level > 0.0 && level < LEAST_LEVEL {
-            samples.iter_mut().for_each(|sample| *sample *= LEAST_LEVEL / level);
-        }
-        let chunk =
-            SpeechChunk { start: self.start, length: Samples(heard.min(length * FRAME)), samples, frames };
+        let chunk = SpeechChunk::new(self.start, &self.samples[..heard], &self.frames[..length]);
         self.discard(length);
         Some(chunk)
     }

@@ -27,7 +27,9 @@ fn silence_and_a_steady_hum_hold_no_speech() {
 #[cfg(feature = "audio")]
 #[test]
 fn all_speech_is_kept_at_any_level_in_windows_that_are_half_full_or_more() {
-    let mut stream = crate::Audio::file("samples/hello.flac").open(&crate::Cancel::default()).unwrap();
+    let mut stream = crate::Audio::file("samples/hello.flac")
+        .open(crate::audio::Pace::Recorded, &crate::Cancel::default())
+        .unwrap();
     let speech: Vec<f32> = std::iter::from_fn(|| stream.next_chunk().unwrap()).flatten().collect();
     // With its quiet moments taken out, it has no pause to cut at.
     let breathless: Vec<f32> = speech
@@ -113,4 +115,25 @@ fn the_detectors_must_hear_speech_at_the_same_moment() {
     };
     assert_eq!(judge(20..80, 40..120), (6.0, vec![VadFrames(40)..VadFrames(80)]));
     assert_eq!(judge(20..80, 120..180), (0.0, vec![]));
+}
+
+#[test]
+fn live_scores_do_not_depend_on_the_pieces_and_a_tone_is_gone_after_a_block() {
+    let sound = |index: usize| {
+        (index as f32 * 0.05).sin() * 0.3 + ((index * index % 1009) as f32 / 1009.0 - 0.5) * 0.02
+    };
+    let samples: Vec<f32> = (0..5 * SECOND + 7).map(sound).collect();
+    let scored = |size: usize| {
+        let (mut scorer, mut filtered, mut scores) = (super::Scorer::default(), Vec::new(), Vec::new());
+        for piece in samples.chunks(size).chain([&[][..]]) {
+            let more = scorer.push(piece, piece.is_empty());
+            filtered.extend(more.samples);
+            scores.extend(more.frames.iter().map(|frame| (frame.score, frame.power)));
+        }
+        (filtered, scores)
+    };
+    let (filtered, scores) = scored(1);
+    assert!([2, 255, 257, 50_000].into_iter().all(|size| scored(size) == (filtered.clone(), scores.clone())));
+    assert!(filtered.len() == samples.len() && filtered[..SECOND] == samples[..SECOND]);
+    assert!(filtered[3 * SECOND..].iter().all(|sample| sample.abs() < 0.05));
 }

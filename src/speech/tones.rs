@@ -53,6 +53,20 @@ impl ToneFilter {
         self.pending = pending;
     }
 
+    /// Filters samples with no delay, by the tones of the blocks before them.
+    pub(super) fn filter_now(&mut self, mut samples: &mut [f32]) {
+        while !samples.is_empty() {
+            let part;
+            (part, samples) = samples.split_at_mut(samples.len().min(BLOCK - self.pending.len()));
+            self.pending.extend_from_slice(part);
+            self.notches.iter_mut().for_each(|notch| notch.filter(part));
+            if self.pending.len() == BLOCK {
+                let block = std::mem::take(&mut self.pending);
+                self.retune(&block);
+            }
+        }
+    }
+
     fn retune(&mut self, block: &[f32]) {
         let (least, mean) = spectra(block);
         self.recent_power = mean.iter().sum::<f32>().max(self.recent_power * POWER_DECAY);

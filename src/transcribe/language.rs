@@ -51,7 +51,7 @@ pub(super) fn trust(scores: StartScores, policy: &Policy) -> f32 {
 }
 
 /// What a recording's windows have said of its language.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Votes {
     weighted: Vec<f32>,
     seconds: f32,
@@ -84,6 +84,10 @@ impl Votes {
 
     pub(super) fn leader(&self) -> Option<usize> {
         likeliest(&self.weighted)
+    }
+
+    pub(super) fn leading_share(&self) -> f32 {
+        self.leader().map_or(0.0, |leader| self.weighted[leader] / self.seconds)
     }
 
     pub(super) fn probabilities(&self, tokens: &Tokens) -> BTreeMap<String, f32> {

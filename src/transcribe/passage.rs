@@ -7,9 +7,10 @@ use half::f16;
 use half::slice::HalfFloatSliceExt;
 use half::vec::HalfFloatVecExt;
 
+use crate::Error;
 use crate::speech::{Agreement, Frame, NeuralDetector, SpeechChunk, VoiceActivity, pauses};
 use crate::time::{MelFrames, Samples, Seconds, Unit, VadFrames};
-use crate::whisper::mel::Spectrogram;
+use crate::whisper::mel::{MelFilters, MelWriter, Spectrogram};
 
 /// Up to 30 s of speech or, with no speech detection, a whole recording.
 pub(crate) struct Passage {
@@ -29,11 +30,13 @@ pub(crate) struct Passage {
 }
 
 impl Passage {
-    pub(crate) fn of_speech(mel: Spectrogram, chunk: SpeechChunk) -> Self {
+    pub(crate) fn of_speech(filters: &MelFilters, chunk: SpeechChunk) -> Result<Self, Error> {
+        let mut mel = MelWriter::new(filters);
+        let mel = mel.push(&chunk.samples).and_then(|()| mel.finish()).map_err(Error::spool)?;
         let length = chunk.length.to();
         let samples = Vec::from_f32_slice(&chunk.samples[..chunk.length.0]);
         let whole = Self::whole(mel, [MelFrames(0)..length]);
-        Self { offset: chunk.start.seconds(), length, activity: Some(chunk.frames), samples, ..whole }
+        Ok(Self { offset: chunk.start.seconds(), length, activity: Some(chunk.frames), samples, ..whole })
     }
 
     pub(crate) fn whole(mel: Spectrogram, clips: impl IntoIterator<Item = Range<MelFrames>>) -> Self {

@@ -30,6 +30,8 @@ pub(super) struct PassageDecoder {
     /// Whether the language is still to be chosen for the current window.
     pub(super) needs_language: bool,
     pub(super) cursor: Cursor,
+    /// The tokens that its text must start with, and their log-probabilities.
+    pub(super) forced: (Vec<u32>, Vec<f32>),
     /// The earlier attempts at the current window.
     tried: Vec<(Attempt, Change, Fault)>,
     /// The frames that its slot holds, and whether they are folded.
@@ -51,6 +53,7 @@ impl PassageDecoder {
             language: None,
             needs_language: true,
             cursor,
+            forced: Default::default(),
             tried: Vec::new(),
             encoded: None,
             starts_unfolded: false,
@@ -147,8 +150,9 @@ impl PassageDecoder {
     /// The next attempt at the current window, which has these `frames`.
     pub(super) fn request(&self, settings: &Settings, frames: &Range<MelFrames>) -> Request {
         let Settings { model, options, policy, .. } = settings;
-        let (prompt, method) =
+        let (mut prompt, method) =
             (settings.prompt(self.language, self.context(settings)), self.method(settings));
+        prompt.extend(&self.forced.0);
         let mut params = options.sampling(method.temperature);
         // By the window's place in its recording, so that the batch has no say in the draws.
         params.seed = [self.number, self.cursor.seek.0, self.count(&[Change::Reheat])]
@@ -176,6 +180,7 @@ impl PassageDecoder {
                 .unwrap_or(&settings.steering)
                 .clone(),
             rules,
+            forced: self.forced.0.len(),
         }
     }
 
@@ -184,10 +189,14 @@ impl PassageDecoder {
         &mut self,
         settings: &Settings,
         (session, slot): (&mut Session, usize),
-        completion: Completion,
+        mut completion: Completion,
         outputs: &mut impl Extend<Output>,
     ) -> Result<bool, Error> {
         let Some(frames) = self.cursor.window() else { return Ok(true) };
+        let (ids, logprobs) = &self.forced;
+        completion.tokens.splice(..0, ids.iter().copied());
+        completion.token_log_probs.splice(..0, logprobs.iter().copied());
+        completion.log_prob += logprobs.iter().sum::<f32>();
         let mut window = Window { settings, passage: &self.passage, frames, slot, language: self.language };
         let scores = self.unprompted_scores.unwrap_or(session.start_scores(slot));
         let mut attempt = Attempt::new(&window, self.method(settings), scores, completion);

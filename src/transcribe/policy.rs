@@ -6,6 +6,9 @@ use crate::time::{MelFrames, Seconds};
 /// From this width on, which is medium's, the neural detector adds only a few percent to a window's cost.
 const LARGE_WIDTH: usize = 1024;
 
+/// About how many live passes hear a noise of a few seconds.
+const PASSES_OVER_A_SOUND: f32 = 12.0;
+
 /// A loop is the same text at least `rounds` times in a row, over at least `tokens` tokens.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct LoopLimit {
@@ -221,6 +224,13 @@ impl Policy {
             usual_word: (0.133, 2.0),
             window_edge: 2.0,
         }
+    }
+
+    /// For audio that is decoded again and again as it grows. Noise then has many chances to get text that only
+    /// just passes, so the odds must be as many times better, and no text is beyond doubt.
+    pub(super) fn allow_for_repeated_passes(&mut self) {
+        self.spoken_text += PASSES_OVER_A_SOUND.ln();
+        self.ample_text.0 = usize::MAX;
     }
 
     /// The same, for a model of this `width` that has the neural detector beside it.

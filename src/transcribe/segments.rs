@@ -42,7 +42,7 @@ pub(super) fn divide(tokens: &[u32], first_timestamp: u32, window_frames: MelFra
 }
 
 /// To the millisecond, so that sums of hundredths print as such.
-pub(super) fn rounded(seconds: Seconds) -> Seconds {
+pub(crate) fn rounded(seconds: Seconds) -> Seconds {
     (seconds * 1000.0).round() / 1000.0
 }
 

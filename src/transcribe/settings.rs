@@ -39,6 +39,8 @@ pub(crate) enum Goal {
     Text,
     /// Only the language, of one recording.
     Language,
+    /// The words of audio that is still arriving.
+    Live,
 }
 
 pub(crate) struct Settings {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::boundaries;
 use super::segments::rounded;
+use super::settings::Goal;
 use super::window::Window;
 use crate::time::{EncoderFrames, Seconds, Unit};
 use crate::whisper::alignment::{self, Placement};
@@ -26,7 +27,7 @@ const EARLY_BIAS: Seconds = 0.03;
 pub(super) struct TokenTimes {
     /// One for each token, and one for what follows the last.
     placements: Vec<Placement>,
-    /// Zeros unless word times are wanted, since they double the work.
+    /// Zeros unless a recording's word times are wanted, since they double the work.
     probabilities: Vec<f32>,
     /// A row of encoder frames for each placement.
     affinities: Vec<f32>,
@@ -43,8 +44,9 @@ pub(super) fn align(window: &Window, session: &mut Session, ids: &[u32]) -> Resu
         return Ok(TokenTimes::default());
     }
     let frames = window.length().to::<EncoderFrames>().max(EncoderFrames(1));
+    let is_scored = settings.options.word_timestamps && settings.goal == Goal::Text;
     let Alignment { attention, probabilities } =
-        session.align(window.slot, &prefix, &text, frames, settings.options.word_timestamps)?;
+        session.align(window.slot, &prefix, &text, frames, is_scored)?;
     let (placements, affinities) = alignment::place(&attention, prefix.len() - 1..prefix.len() + text.len())?;
     Ok(TokenTimes { placements, probabilities, affinities })
 }

@@ -152,8 +152,8 @@ fn each_stage_matches_openai_whisper() -> anyhow::Result<()> {
         assert!(worst < tolerance, "{name} is off by {worst}");
         Ok(())
     };
-    let mut stream =
-        Audio::file(shared.join("speech/short/1688-142285-0003.flac")).open(&crate::Cancel::default())?;
+    let mut stream = Audio::file(shared.join("speech/short/1688-142285-0003.flac"))
+        .open(crate::audio::Pace::Recorded, &crate::Cancel::default())?;
     let samples: Vec<f32> = std::iter::from_fn(|| stream.next_chunk().unwrap()).flatten().collect();
     let mel =
         |bins: usize| spectrogram(&samples, bins, 4096).read(MelFrames(0)..MelFrames(samples.len() / 160));

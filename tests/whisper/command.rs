@@ -25,6 +25,16 @@ fn the_words_go_to_standard_output_and_quiet_leaves_nothing_else() {
 }
 
 #[test]
+fn the_device_is_named_and_a_raw_file_is_read() {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    let bytes: Vec<u8> = samples_of(SAMPLE).iter().flat_map(|sample| sample.to_le_bytes()).collect();
+    std::io::Write::write_all(&mut file, &bytes).unwrap();
+    let (status, text, notes) = run(rushlight(&["--raw", "f32le:16000"]).arg(file.path()));
+    assert_eq!((status, words(&text)), (0, sample_words()));
+    assert!(notes.contains("note: running on cpu in int8\n"), "{notes}");
+}
+
+#[test]
 fn each_failure_is_one_line_with_its_cause_and_status() {
     let cases: [(&[&str], i32, &str); 21] = [
         (&[SAMPLE, "--beam-size", "64", "--batch-size", "17"], 2, "at most 1024"),

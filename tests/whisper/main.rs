@@ -10,6 +10,7 @@ mod engine;
 mod explain;
 mod hearing;
 mod library;
+mod live;
 mod recordings;
 mod reference;
 mod times;

@@ -4,7 +4,7 @@ use symphonia::core::audio::Channels;
 use symphonia::core::codecs::audio::{AudioCodecId, AudioCodecParameters};
 
 use super::{Demuxer, Event, Fault, Input, Length, Track, packet};
-use crate::audio::check_limits;
+use crate::audio::{Pace, check_limits, piece_frames};
 
 const PACKET_BYTES: u64 = 1 << 15;
 /// What ffmpeg, sox, arecord and others write as the size before they know it.
@@ -40,6 +40,15 @@ impl Blocks {
             / f64::from(self.layout.rate)
     }
 
+    fn packet_bytes(&self) -> u64 {
+        let Layout { rate, block_bytes, frames_per_block, .. } = self.layout;
+        let most = PACKET_BYTES.next_multiple_of(block_bytes);
+        match self.input.pace {
+            Pace::Recorded => most,
+            Pace::Live => most.min((piece_frames(rate) as u64).div_ceil(frames_per_block) * block_bytes),
+        }
+    }
+
     fn track(&self) -> Track {
         let Layout { codec, rate, channels, block_bytes, frames_per_block } = self.layout;
         let mut params = AudioCodecParameters::new();
@@ -64,9 +73,7 @@ impl Demuxer for Blocks {
             return Ok(Event::Track(self.track()));
         }
         let left = self.size.map_or(u64::MAX, |size| size - self.bytes_read);
-        let bytes = self
-            .input
-            .next_bytes(left.min(PACKET_BYTES.next_multiple_of(self.layout.block_bytes)) as usize)?;
+        let bytes = self.input.next_bytes(left.min(self.packet_bytes()) as usize)?;
         if bytes.is_empty() {
             return Ok(if self.size.is_some() && left > 0 { Event::Cut } else { Event::End });
         }

@@ -174,12 +174,12 @@ impl UntaggedFlac {
 
 impl Read for UntaggedFlac {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let wanted = out.len() + ID3V1_BYTES + 1;
+        // It waits for no more than it must hold back, since the bytes may be live.
+        let wanted = self.0.buffered().max(ID3V1_BYTES + 1);
         let mut bytes = self.0.peek(wanted)?;
-        if bytes.len() < wanted
-            && let Some((before, [b'T', b'A', b'G', ..])) = bytes.split_last_chunk::<ID3V1_BYTES>()
-        {
-            bytes = before;
+        match bytes.split_last_chunk::<ID3V1_BYTES>() {
+            Some((before @ [_, ..], _) | (before, [b'T', b'A', b'G', ..])) => bytes = before,
+            _ => {}
         }
         let count = bytes.read(out)?;
         self.0.consume(count);

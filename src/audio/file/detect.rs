@@ -59,7 +59,7 @@ pub(super) fn open(mut input: Input) -> Result<(Box<dyn Demuxer>, bool), Fault> 
     let head = input.peek(1024)?;
     refuse_other_formats(head)?;
     let mut skipped_damage = false;
-    if Format::of(head).is_none() && !mpeg::starts_run(input.peek(mpeg::RUN_BYTES)?) {
+    if Format::of(head).is_none() && !mpeg::starts_run(&mut input)? {
         let bytes = input.peek(MAX_JUNK + mpeg::RUN_BYTES)?;
         let starts_here =
             |&at: &usize| Format::of(&bytes[at..]).is_some() || mpeg::starts_long_run(&bytes[at..]);

@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::Fault;
 use crate::Cancel;
+use crate::audio::Pace;
 
 const READ_SIZE: usize = 1 << 16;
 
@@ -20,6 +21,7 @@ pub(in crate::audio) struct Input {
     start: usize,
     bytes_fetched: u64,
     has_ended: bool,
+    pub pace: Pace,
 }
 
 impl Input {
@@ -46,7 +48,12 @@ impl Input {
             start: 0,
             bytes_fetched: 0,
             has_ended: false,
+            pace: Pace::Recorded,
         }
+    }
+
+    pub fn paced(self, pace: Pace) -> Self {
+        Self { pace, ..self }
     }
 
     pub(super) fn from_file(mut file: File) -> io::Result<Self> {
@@ -138,7 +145,8 @@ impl Input {
         Ok(file)
     }
 
-    fn buffered(&self) -> usize {
+    /// How many bytes can be had without waiting.
+    pub(super) fn buffered(&self) -> usize {
         self.buffer.len() - self.start
     }
 }

@@ -14,6 +14,7 @@ mod mp4;
 mod mpeg;
 mod ogg;
 mod opus;
+mod raw;
 mod timeline;
 mod wav;
 
@@ -29,6 +30,7 @@ use super::error::{Clock, Fault, Warnings};
 use super::{Block, SAMPLE_RATE, Samples, Source};
 use codec::Codec;
 pub(super) use input::Input;
+pub use raw::RawFormat;
 use timeline::Timeline;
 
 /// A damaged index can list billions of packets that hold nothing.
@@ -95,9 +97,12 @@ impl Length {
     }
 }
 
-pub(super) fn open(input: Input) -> Result<Box<dyn Source>, Fault> {
+pub(super) fn open(input: Input, raw: Option<RawFormat>) -> Result<Box<dyn Source>, Fault> {
     contained(|| {
-        let (mut demuxer, skipped_damage) = detect::open(input)?;
+        let (mut demuxer, skipped_damage) = match raw {
+            Some(format) => (Box::new(raw::open(input, format)?) as _, false),
+            None => detect::open(input)?,
+        };
         let track = match demuxer.next()? {
             Event::Track(track) => track,
             Event::End => {

@@ -3,6 +3,8 @@
 //! They carry no times, so the length of a damaged stretch is worked out from the bytes skipped. Files
 //! that were joined end to end, with their tags and at different rates, are read through.
 
+use std::io;
+
 use std::io::BufRead;
 
 use symphonia::core::audio::Channels;
@@ -107,9 +109,14 @@ fn run(mut bytes: &[u8]) -> (usize, bool) {
     (count, bytes.is_empty() || bytes.starts_with(b"TAG"))
 }
 
-/// Whether `bytes`, which is [`RUN_BYTES`] long unless the input ends, starts with real frames.
-pub(super) fn starts_run(bytes: &[u8]) -> bool {
-    matches!(run(bytes), (3.., _) | (1.., true))
+/// Whether real frames come next. It waits for few more bytes than it needs, since they may be live.
+pub(super) fn starts_run(input: &mut Input) -> io::Result<bool> {
+    for count in (1024..RUN_BYTES).step_by(1024) {
+        if run(input.peek(count)?).0 >= 3 {
+            return Ok(true);
+        }
+    }
+    Ok(matches!(run(input.peek(RUN_BYTES)?), (3.., _) | (1.., true)))
 }
 
 /// A stricter test, for a search through something that may not be MPEG audio at all.
@@ -187,7 +194,7 @@ impl Frames {
             let tag_bytes = match (Header::parse(bytes), bytes) {
                 (Some(header), _) => {
                     let is_expected = junk == 0 && Some(header.format) == self.format;
-                    if is_expected || starts_run(self.input.peek(RUN_BYTES)?) {
+                    if is_expected || starts_run(&mut self.input)? {
                         return Ok((Some(header), junk));
                     }
                     None

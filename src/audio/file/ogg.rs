@@ -190,13 +190,21 @@ impl Ogg {
     }
 }
 
+/// As many bytes as the next page would have. It waits for no more, since they may be live.
+fn peek_page(input: &mut Input) -> io::Result<&[u8]> {
+    let segments = input.peek(HEADER_BYTES)?.get(HEADER_BYTES - 1).map_or(0, |&count| usize::from(count));
+    let sizes = input.peek(HEADER_BYTES + segments)?.iter().skip(HEADER_BYTES);
+    let body: usize = sizes.map(|&size| usize::from(size)).sum();
+    input.peek(HEADER_BYTES + segments + body)
+}
+
 impl Demuxer for Ogg {
     fn next(&mut self) -> Result<Event, Fault> {
         loop {
             if let Some(event) = self.events.pop() {
                 return Ok(event);
             }
-            let bytes = self.input.peek(MAX_PAGE_BYTES)?;
+            let bytes = peek_page(&mut self.input)?;
             if bytes.is_empty() {
                 return match &self.stream {
                     // Whole headers and nothing else are how ffmpeg saves no samples.

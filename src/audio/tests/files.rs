@@ -29,7 +29,7 @@ pub fn hello_path() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("samples/hello.flac")
 }
 
-fn fixture_path(name: &str) -> PathBuf {
+pub fn fixture_path(name: &str) -> PathBuf {
     match name {
         "hello.flac" => hello_path(),
         _ => Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/audio").join(name),
@@ -110,7 +110,10 @@ fn each_codec_gives_the_sample_on_time_from_a_file_or_a_pipe() {
 #[test]
 fn a_file_hints_at_its_length() {
     for (name, _) in FIXTURES {
-        let hint = Audio::file(fixture_path(name)).open(&crate::Cancel::default()).unwrap().duration_hint();
+        let hint = Audio::file(fixture_path(name))
+            .open(crate::audio::Pace::Recorded, &crate::Cancel::default())
+            .unwrap()
+            .duration_hint();
         let is_live = ["fragments.mp4", "opus.webm"].contains(&name);
         assert!(hint.map_or(is_live, |seconds| (seconds - 3.0).abs() < 0.2), "{name}: {hint:?}");
     }
@@ -255,7 +258,7 @@ fn a_named_pipe_may_hold_an_m4a_with_its_index_last() {
 fn an_endless_pipe_is_read_as_it_comes() {
     let header = wav(&format_chunk(1, 2, 44_100, 16), u32::MAX, &[]);
     let mut stream = Audio::reader("endless", Cursor::new(header).chain(io::repeat(1)))
-        .open(&crate::Cancel::default())
+        .open(crate::audio::Pace::Recorded, &crate::Cancel::default())
         .unwrap();
     assert!((0..20).all(|_| stream.next_chunk().unwrap().unwrap().len() < 2 * SAMPLE_RATE));
 }

@@ -6,6 +6,8 @@ mod damage;
 mod ffmpeg;
 #[cfg(feature = "audio")]
 mod files;
+#[cfg(feature = "audio")]
+mod live;
 mod signal;
 
 use super::{Audio, AudioError, SAMPLE_RATE};
@@ -21,7 +23,7 @@ fn decode(audio: Audio) -> Result<Decoded, AudioError> {
     fn sendable<T: Send>(value: T) -> T {
         value
     }
-    let mut stream = sendable(sendable(audio).open(&crate::Cancel::default())?);
+    let mut stream = sendable(sendable(audio).open(super::Pace::Recorded, &crate::Cancel::default())?);
     let (mut samples, mut warnings) = (Vec::new(), Vec::new());
     while let Some(chunk) = stream.next_chunk()? {
         assert!((1..=30 * SAMPLE_RATE).contains(&chunk.len()), "a chunk of {}", chunk.len());

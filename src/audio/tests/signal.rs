@@ -116,13 +116,13 @@ fn ordinary_stereo_is_exactly_the_mean() {
     let left = noise(1, 0.5);
     for right in [left.clone(), noise(2, 0.5), noise(2, 0.0), scaled(&left, -0.1)] {
         let mean: Vec<f32> = left.iter().zip(&right).map(|(left, right)| (left + right) / 2.0).collect();
-        assert!(mix(&mut Mixer::default(), &[left.clone(), right]) == mean);
+        assert!(mix(&mut Mixer::new(crate::audio::Pace::Recorded), &[left.clone(), right]) == mean);
     }
 }
 
 #[test]
 fn opposite_phase_does_not_cancel_when_it_comes_and_goes() {
-    let (mut mixer, sound) = (Mixer::default(), noise(1, 0.5));
+    let (mut mixer, sound) = (Mixer::new(crate::audio::Pace::Recorded), noise(1, 0.5));
     for gain in [-1.0, -0.8, 1.0, -1.0, -1.2, 1.0] {
         let mono = mix(&mut mixer, &[sound.clone(), scaled(&sound, gain)]);
         assert!(
@@ -136,7 +136,7 @@ fn opposite_phase_does_not_cancel_when_it_comes_and_goes() {
 fn one_channel_of_many_keeps_half_its_level() {
     let mut planes: Vec<_> = (0..64).map(|seed| noise(seed, 1e-4)).collect();
     planes[40] = noise(99, 0.5);
-    let mono = mix(&mut Mixer::default(), &planes);
+    let mono = mix(&mut Mixer::new(crate::audio::Pace::Recorded), &planes);
     assert!(correlation(&mono, &planes[40]) > 0.999);
     assert!((loudness(&mono) / loudness(&planes[40]) - 0.5).abs() < 0.01);
 }

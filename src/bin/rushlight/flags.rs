@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
-use clap::{Arg, Parser};
+use clap::{Arg, ArgGroup, Parser};
 use clap_complete::Shell;
 use rushlight::output::CueOptions;
-use rushlight::{Device, LoadOptions, Options, Precision, Task};
+use rushlight::{Device, LiveOptions, LoadOptions, Options, Precision, RawFormat, Task};
 
 use crate::phrases;
 use crate::values::{self, List, Optional, Suppressed};
@@ -19,9 +19,13 @@ Examples:
   rushlight --model turbo -f srt --max-line-width 42 -o subtitles *.mp4
   rushlight --boost Sinkhorn --ban 'thanks for watching' lecture.m4a
   ffmpeg -i stream.ts -f wav - | rushlight -
+  arecord -q -f S16_LE -r 16000 | rushlight --live
 
 Flags may be written as openai-whisper's are: --word_timestamps True.
 Exit status: 0 all done, 1 an input or the model failed, 2 bad usage.";
+
+/// The flags that need a recording to end.
+const NOT_LIVE: [&str; 3] = ["output_dir", "clip_timestamps", "profile"];
 
 trait Switch {
     /// A flag that may be given a truth value. The argument is there for the attribute syntax.
@@ -38,10 +42,27 @@ impl Switch for Arg {
 /// Transcribe speech with Whisper.
 #[derive(Parser)]
 #[command(name = "rushlight", version, after_help = EXAMPLES, allow_negative_numbers = true, args_override_self = true)]
+#[command(group = ArgGroup::new("listening").args(["live", "microphone"]).multiple(true))]
 pub struct Flags {
     /// Audio or video files, or - for standard input
-    #[arg(value_name = "FILE", required = true)]
+    #[arg(value_name = "FILE", required_unless_present_any = ["live", "microphone"])]
     pub files: Vec<PathBuf>,
+    /// The input is PCM with no header, such as s16le:16000:1
+    #[arg(long, value_name = "ENCODING:RATE:CHANNELS", value_parser = values::raw_format)]
+    pub raw: Option<RawFormat>,
+
+    /// Write the words as they are spoken, from standard input or one FILE
+    #[arg(long, conflicts_with_all = NOT_LIVE, help_heading = "Live")]
+    live: bool,
+    /// Listen to the default microphone, or the one with this name
+    #[arg(long, value_name = "NAME", conflicts_with_all = NOT_LIVE, conflicts_with_all = ["files", "raw"], help_heading = "Live")]
+    pub microphone: Option<Option<String>>,
+    /// Decode after this much new audio; more takes less CPU time [default: 0.4]
+    #[arg(long, value_name = "SECONDS", requires = "listening", help_heading = "Live")]
+    step: Option<f64>,
+    /// The silence that ends an utterance [default: 0.8]
+    #[arg(long, value_name = "SECONDS", requires = "listening", help_heading = "Live")]
+    pause: Option<f64>,
 
     /// A short name (tiny, base, small, medium, large-v3, turbo, ...), a hub repository or a folder
     #[arg(long, short, default_value = "base", help_heading = "Model")]
@@ -258,6 +279,18 @@ fn set<T>(option: &mut T, flag: Option<T>) {
 impl Flags {
     pub fn is_quiet(&self) -> bool {
         is_on(self.quiet) || self.verbose == Some(false)
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.live || self.microphone.is_some()
+    }
+
+    pub fn live_options(&self) -> Result<LiveOptions> {
+        let mut live = LiveOptions::default();
+        set(&mut live.step, self.step);
+        set(&mut live.pause, self.pause);
+        live.validate()?;
+        Ok(live)
     }
 
     pub fn load_options(&self) -> LoadOptions {

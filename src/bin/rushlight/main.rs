@@ -2,26 +2,25 @@
 
 mod arguments;
 mod flags;
+mod input;
+mod live;
 mod phrases;
 mod report;
 mod sink;
 mod values;
 
 use std::io::{self, Write};
-use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::Result;
 use clap::CommandFactory;
-use rushlight::{Audio, Error, Event, Transcriber};
+use rushlight::{Error, Event, Transcriber};
 
 use crate::arguments::Usage;
 use crate::flags::Flags;
 use crate::report::Reporter;
 use crate::sink::Sink;
-
-const STANDARD_INPUT: &str = "-";
 
 fn main() -> ExitCode {
     let error = match arguments::parse().and_then(|flags| run(&flags)) {
@@ -48,30 +47,31 @@ fn run(flags: &Flags) -> Result<bool> {
         io::stdout().write_all(&script)?;
         return Ok(true);
     }
-    let options = flags.options()?;
-    let reporter = Reporter::new(flags.is_quiet(), &flags.files);
-    let mut sink = Sink::new(flags, &reporter)?;
-    // A mistyped name should not cost a download.
-    if let [only] = &flags.files[..]
-        && only != Path::new(STANDARD_INPUT)
-        && let Err(cause) = only.metadata()
-    {
-        anyhow::bail!("{}: {cause}", only.display());
-    }
+    if flags.is_live() { live::run(flags).map(|()| true) } else { transcribe_files(flags) }
+}
 
-    let started = Instant::now();
+fn load(flags: &Flags, reporter: &Reporter) -> Result<Transcriber> {
     let mut load = flags.load_options();
     load.on_download = Some(reporter.download_bar());
     let transcriber = Transcriber::load_with(&flags.model, &load)?;
-    let loading = started.elapsed();
     let reason =
         transcriber.fallback_reason().map(|reason| format!(", not on a GPU: {reason}")).unwrap_or_default();
     reporter.note(&format!("running on {} in {}{reason}", transcriber.device(), transcriber.precision()));
+    Ok(transcriber)
+}
 
-    let inputs = flags.files.iter().map(|path| match path == Path::new(STANDARD_INPUT) {
-        true => Audio::reader("standard input", io::stdin()),
-        false => Audio::file(path),
-    });
+fn transcribe_files(flags: &Flags) -> Result<bool> {
+    let options = flags.options()?;
+    let reporter = Reporter::new(flags.is_quiet(), &flags.files);
+    let mut sink = Sink::new(flags, &reporter)?;
+    if let [only] = &flags.files[..] {
+        input::check(only)?;
+    }
+    let started = Instant::now();
+    let transcriber = load(flags, &reporter)?;
+    let loading = started.elapsed();
+
+    let inputs = flags.files.iter().map(|path| input::audio(path, flags.raw));
     let (mut events, mut all_done) = (transcriber.stream(inputs, &options)?, true);
     reporter.begin(0);
     for event in &mut events {

@@ -10,9 +10,9 @@ use rushlight::output::{self, CueOptions, Format, Writer};
 use rushlight::{Segment, Transcript};
 use tempfile::NamedTempFile;
 
-use crate::STANDARD_INPUT;
 use crate::arguments::Usage;
 use crate::flags::Flags;
+use crate::input::STANDARD_INPUT;
 use crate::report::Reporter;
 
 pub struct Sink<'a> {

@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rushlight::output::Format;
+use rushlight::{Error, RawFormat};
 
 /// A value, or `None` spelt out to turn a default off.
 #[derive(Clone, Copy)]
@@ -71,4 +72,11 @@ where
 /// The name of each format, and `all`.
 pub fn format_names() -> Vec<&'static str> {
     Format::ALL.iter().map(|format| format.extension()).chain(["all"]).collect()
+}
+
+pub fn raw_format(text: &str) -> Result<RawFormat, String> {
+    text.parse().map_err(|error| match error {
+        Error::Option { problem, .. } => problem,
+        other => other.to_string(),
+    })
 }

@@ -70,7 +70,10 @@ pub(super) struct Searcher {
 impl Searcher {
     pub(super) fn new(tag: usize, request: Request, rows: Vec<usize>) -> Self {
         let starts = if request.search.candidates().is_some() { &rows[..1] } else { &rows };
-        let live = starts.iter().map(|&row| Hypothesis { row, ..Hypothesis::default() }).collect();
+        let mut start = Hypothesis::default();
+        let forced = &request.prompt[request.prompt.len() - request.forced..];
+        forced.iter().for_each(|&id| request.steering.advance(&mut start.cursor, id));
+        let live = starts.iter().map(|&row| Hypothesis { row, ..start.clone() }).collect();
         Self { tag, request, rows, live, stopped: Vec::new(), length: 0 }
     }
 
@@ -91,14 +94,14 @@ impl Searcher {
     }
 
     pub(super) fn limits(&self) -> impl Iterator<Item = Limits<'_>> {
-        let Request { steering, rules, search, .. } = &self.request;
+        let Request { steering, rules, search, forced, .. } = &self.request;
         self.live.iter().map(move |hypothesis| {
             let mut restrictions = Restrictions::default();
             rules.iter().for_each(|rule| rule.restrict(&hypothesis.tokens, &mut restrictions));
             Limits {
                 row: hypothesis.row,
                 ranks: search.candidates().is_some(),
-                bias: steering.bias(self.length),
+                bias: steering.bias(forced + self.length),
                 step_bias: steering.step_bias(&hypothesis.cursor),
                 restrictions,
             }

@@ -7,7 +7,6 @@ mod shutdown;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
-use std::time::Duration;
 
 use super::scheduler::{Job, Runner, Scheduler, State};
 use crate::Error;
@@ -103,6 +102,7 @@ struct Windows {
     trouble: Trouble,
     /// Its windows need no decoding.
     is_blank: bool,
+    is_live: bool,
 }
 
 impl Windows {
@@ -116,6 +116,10 @@ impl Job for Windows {
 
     fn size(&self) -> (usize, usize) {
         self.size
+    }
+
+    fn is_live(&self) -> bool {
+        self.is_live
     }
 
     fn poll(&mut self) -> Result<State, Error> {
@@ -150,14 +154,12 @@ impl Job for Windows {
         Ok(false)
     }
 
-    fn charge(&mut self, _: Duration) {}
-
     fn preempt(&mut self) {
         self.waiting.extend(std::mem::take(&mut self.running).into_values());
         self.waiting.make_contiguous().sort_unstable();
     }
 
-    fn fail(self, error: Error) {
+    fn fail(&mut self, error: Error) {
         self.log.borrow_mut().failures.insert(self.name, error.to_string());
     }
 }
@@ -177,7 +179,7 @@ impl Bench {
         let (log, waiting) = (Rc::clone(&self.log), (0..windows).collect());
         let mut job = Windows { name, log, waiting, size: (SLOTS, 1), ..Windows::default() };
         change(&mut job);
-        self.scheduler.submit(job);
+        self.scheduler.submit(Box::new(job));
     }
 
     fn turn(&mut self, times: usize) {
@@ -226,6 +228,16 @@ fn jobs_share_steps_and_take_turns() {
     assert!(log.results.values().all(|results| results.len() == 10) && log.most_slots == SLOTS + 1);
     let steps_apart = 8 * (0..10).map(|window| 3 + window % 7).sum::<usize>();
     assert!(log.steps < steps_apart / SLOTS, "{}", log.steps);
+}
+
+#[test]
+fn live_jobs_go_first_and_slow_the_others_without_stopping_them() {
+    let mut bench = Bench::new();
+    bench.submit('f', 3, |_| {});
+    "ab".chars().for_each(|name| bench.submit(name, 20, |job| (job.is_live, job.size.0) = (true, 1)));
+    let admissions = bench.admissions();
+    let runs: Vec<usize> = admissions.split('f').map(str::len).collect();
+    assert_eq!(runs, [8, 8, 8, 16], "{admissions}");
 }
 
 #[test]

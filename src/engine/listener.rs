@@ -1,0 +1,57 @@
+//! Reads live audio on a thread of its own, and scores it for speech as it comes.
+
+use std::thread::{self, Thread};
+
+use flume::{Receiver, Sender};
+
+use crate::audio::Pace;
+use crate::live::Input;
+use crate::speech::Scorer;
+use crate::time::{SAMPLE_RATE, Unit, VadFrames};
+use crate::{Audio, Cancel, Error};
+
+/// No message holds more than two of the detector's frames, so that the queue's length bounds its memory.
+const MESSAGE_SAMPLES: usize = 2 * VadFrames::STEP;
+/// At least a full window, so that a stream that is behind always finds one.
+const READ_AHEAD: usize = 30 * SAMPLE_RATE / VadFrames::STEP;
+
+type Message = Result<Input, Error>;
+
+/// The last message is [`Input::End`] or an error. The thread ends soon after `stop` is set and the receiver dropped.
+pub(super) fn spawn(audio: Audio, stop: Cancel, engine: Thread) -> Result<Receiver<Message>, Error> {
+    let (sender, receiver) = flume::bounded(READ_AHEAD);
+    let listen = move || {
+        let listener = Listener { sender, engine };
+        // It fails only if nobody is listening.
+        let _ = listener.send(listener.read(audio, &stop).map(|()| Input::End));
+    };
+    let spawned = thread::Builder::new().name("rushlight-audio".into()).spawn(listen);
+    spawned.map(|_| receiver).map_err(|cause| Error::System { action: "start the audio thread", cause })
+}
+
+struct Listener {
+    sender: Sender<Message>,
+    engine: Thread,
+}
+
+impl Listener {
+    fn send(&self, message: Message) -> Result<(), Error> {
+        self.sender.send(message).map_err(|_| Error::Cancelled)?;
+        self.engine.unpark();
+        Ok(())
+    }
+
+    fn read(&self, audio: Audio, stop: &Cancel) -> Result<(), Error> {
+        let (mut stream, mut scorer) = (audio.open(Pace::Live, stop)?, Scorer::default());
+        loop {
+            let chunk = stream.next_chunk()?;
+            stream.take_warnings().into_iter().try_for_each(|text| self.send(Ok(Input::Warning(text))))?;
+            let Some(samples) = chunk else { return self.send(Ok(Input::Audio(scorer.push(&[], true)))) };
+            let scored = samples.chunks(MESSAGE_SAMPLES).map(|samples| scorer.push(samples, false));
+            scored.filter(|it| !it.frames.is_empty()).try_for_each(|it| self.send(Ok(Input::Audio(it))))?;
+            if stream.ends_utterance() {
+                self.send(Ok(Input::EndOfUtterance))?;
+            }
+        }
+    }
+}

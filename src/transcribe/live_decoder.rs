@@ -1,0 +1,278 @@
+//! Takes a live stream's passes through the model. Each decodes the latest audio, going on from the final words.
+
+use std::sync::Arc;
+
+use super::language::{self, Votes};
+use super::passage::Passage;
+use super::passage_decoder::PassageDecoder;
+use super::recording::Output;
+use super::settings::{Goal, Settings};
+use super::{OptionalDetector, Options, SteeringCache, warnings};
+use crate::decode::{Completion, Request};
+use crate::ops::Sampler;
+use crate::speech::SpeechChunk;
+use crate::whisper::checkpoint::Tokens;
+use crate::whisper::model::{Session, Whisper};
+use crate::{Error, Segment, Word};
+
+/// The start token, the language, the task and the token that turns timestamps off.
+const CONTROL_TOKENS: usize = 4;
+
+pub(crate) struct Pass {
+    pub(crate) chunk: SpeechChunk,
+    /// The final words that the chunk starts with.
+    pub(crate) forced: Vec<DecodedWord>,
+    /// The tokens before those.
+    pub(crate) history: Vec<u32>,
+    /// No later pass will hear all of this audio.
+    pub(crate) is_last: bool,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct DecodedWord {
+    pub(crate) word: Word,
+    /// One for each of its tokens.
+    pub(crate) logprobs: Vec<f32>,
+    /// The scores and the language of the window that it came from.
+    pub(crate) window: Arc<Segment>,
+}
+
+/// What a pass heard after the forced words.
+#[derive(Default)]
+pub(crate) struct Hypothesis {
+    pub(crate) words: Vec<DecodedWord>,
+    /// The detectors reject all of the audio, so it was not decoded.
+    pub(crate) is_noise: bool,
+    /// A later pass may well be in another language.
+    pub(crate) doubts_language: bool,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) explanations: Vec<String>,
+}
+
+pub(crate) enum Step {
+    Decode(Request),
+    Done(Hypothesis),
+}
+
+/// How a pass is decoded and judged.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// It has no forced words, and the speech goes on. It decodes once, and its text must be well beyond doubt.
+    Opening,
+    /// It goes on from forced words, and decodes once.
+    Continuing,
+    /// It has no forced words and is the last, so it is judged and tried again as a recording's passage is.
+    Whole,
+}
+
+pub(crate) struct LiveDecoder {
+    /// For each [`Kind`].
+    settings: [Settings; 3],
+    /// What messages call the audio.
+    name: String,
+    votes: Votes,
+    language: Option<usize>,
+    running: Option<Running>,
+}
+
+struct Running {
+    decoder: PassageDecoder,
+    kind: Kind,
+    is_last: bool,
+    outputs: Vec<Output>,
+    /// With this pass's own. Passes overlap, so few of them may count.
+    votes: Votes,
+    doubts_language: bool,
+}
+
+impl LiveDecoder {
+    pub(crate) fn new(
+        model: &Arc<Whisper>,
+        detector: &Arc<OptionalDetector>,
+        options: &Options,
+        cache: &SteeringCache,
+        name: String,
+    ) -> Result<Self, Error> {
+        if !options.detect_speech {
+            return Err(Error::option("detect_speech", "must be on for live audio, to find the utterances"));
+        }
+        if !options.clip_timestamps.is_empty() {
+            return Err(Error::option("clip_timestamps", "cannot be used with live audio"));
+        }
+        let options = Options { word_timestamps: true, ..options.clone() };
+        let once = Options { timestamps: false, temperature_increment_on_fallback: None, ..options.clone() };
+        let settings = |options| Settings::new(model, detector, options, Goal::Live, cache);
+        let mut settings = [settings(&once)?, settings(&once)?, settings(&options)?];
+        for (kind, Settings { policy, .. }) in
+            [Kind::Opening, Kind::Continuing, Kind::Whole].into_iter().zip(&mut settings)
+        {
+            // Most of what the first detector lets through in a quiet room is not worth a pass.
+            policy.screens_first = policy.has_neural_detector;
+            policy.checks_order &= kind == Kind::Whole;
+            if kind == Kind::Opening {
+                policy.allow_for_repeated_passes();
+            }
+        }
+        Ok(Self { language: settings[0].language, settings, name, votes: Votes::default(), running: None })
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        &self.settings(Kind::Whole).options
+    }
+
+    /// What is wrong with the options or the model.
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        let Settings { warnings, detector, .. } = self.settings(Kind::Whole);
+        warnings.iter().cloned().chain(detector.take_warning())
+    }
+
+    /// The most tokens that a pass may force. It leaves as many for new text after the longest prompt.
+    pub(crate) fn most_forced(&self) -> usize {
+        self.settings(Kind::Continuing).model.max_length().saturating_sub(CONTROL_TOKENS) / 2
+    }
+
+    /// Whether the next utterance will be in the same language, and so can be heard with the last one's words.
+    pub(crate) fn is_language_settled(&self) -> bool {
+        let Settings { detection, options, policy, .. } = self.settings(Kind::Whole);
+        detection.is_none() || (self.votes.are_enough(policy) && !options.language_per_window)
+    }
+
+    pub(crate) fn start(
+        &mut self,
+        (session, slot): (&mut Session, usize),
+        sampler: &mut Sampler,
+        pass: Pass,
+    ) -> Result<Step, Error> {
+        let Pass { chunk, forced, history, is_last } = pass;
+        let kind = match (forced.is_empty(), is_last) {
+            (false, _) => Kind::Continuing,
+            (true, false) => Kind::Opening,
+            (true, true) => Kind::Whole,
+        };
+        let settings = self.settings(kind);
+        let mut prompt = settings.fresh_history(history.len());
+        prompt.extend(history.iter().filter(|_| settings.options.condition_on_previous_text));
+        let number = chunk.start.0;
+        let mut decoder =
+            PassageDecoder::new(Passage::of_speech(&settings.model.mel, chunk)?, number, prompt);
+        let tokens =
+            forced.iter().flat_map(|it| it.word.tokens.iter().map(|token| token.id).zip(&it.logprobs));
+        (decoder.forced, decoder.language) = (tokens.unzip(), self.language);
+
+        let mut outputs = Vec::new();
+        if forced.is_empty() {
+            decoder.screen(settings, &mut outputs);
+        }
+        let votes = self.votes.clone();
+        let mut running = Running { decoder, kind, is_last, outputs, votes, doubts_language: false };
+        if running.decoder.cursor.window().is_none() {
+            return Ok(Step::Done(Hypothesis { is_noise: true, ..self.finish(running) }));
+        }
+        if !self.is_language_settled() && (forced.is_empty() || !settings.options.language_per_window) {
+            running.detect_language(settings, (session, slot), sampler)?;
+        }
+        self.attempt(running, session, slot)
+    }
+
+    /// Takes in what was decoded in the slot.
+    pub(crate) fn settle(
+        &mut self,
+        (session, slot): (&mut Session, usize),
+        completion: Completion,
+    ) -> Result<Step, Error> {
+        let mut running = self.running.take().ok_or_else(|| Error::broken("no pass was under way"))?;
+        let settings = self.settings(running.kind);
+        running.decoder.settle(settings, (session, slot), completion, &mut running.outputs)?;
+        match running.kind {
+            Kind::Whole => self.attempt(running, session, slot),
+            _ => Ok(Step::Done(self.finish(running))),
+        }
+    }
+
+    fn settings(&self, kind: Kind) -> &Settings {
+        &self.settings[kind as usize]
+    }
+
+    fn attempt(&mut self, mut running: Running, session: &mut Session, slot: usize) -> Result<Step, Error> {
+        let Some(frames) = running.decoder.cursor.window() else {
+            return Ok(Step::Done(self.finish(running)));
+        };
+        let settings = self.settings(running.kind);
+        running.decoder.encode(settings, session, slot, frames.clone())?;
+        let request = running.decoder.request(settings, &frames);
+        self.running = Some(running);
+        Ok(Step::Decode(request))
+    }
+
+    fn finish(&mut self, running: Running) -> Hypothesis {
+        let Running { decoder, kind, is_last, outputs, votes, doubts_language } = running;
+        let Settings { model, policy, .. } = &self.settings[kind as usize];
+        let (tokens, mut concerns) = (&model.tokens, Vec::new());
+        let mut hypothesis = Hypothesis { doubts_language, ..Hypothesis::default() };
+        for output in outputs {
+            match output {
+                Output::Segment(segment) => hypothesis.words.extend(words_of(segment, tokens)),
+                Output::Warning(warning) if kind == Kind::Whole => concerns.push(warning),
+                Output::Explanation(text) => hypothesis.explanations.push(text),
+                _ => {}
+            }
+        }
+        hypothesis.warnings = warnings::lines(&self.name, concerns, tokens);
+        if !hypothesis.words.is_empty() {
+            self.language = decoder.language;
+            if is_last || votes.are_enough(policy) {
+                self.votes = votes;
+            }
+        }
+        hypothesis.words = after_tokens(hypothesis.words, decoder.forced.0.len(), tokens);
+        hypothesis
+    }
+}
+
+impl Running {
+    fn detect_language(
+        &mut self,
+        settings: &Settings,
+        (session, slot): (&mut Session, usize),
+        sampler: &mut Sampler,
+    ) -> Result<(), Error> {
+        let (decoder, policy) = (&mut self.decoder, &settings.policy);
+        let Some(frames) = decoder.cursor.window() else { return Ok(()) };
+        decoder.voted = Some(frames.clone());
+        decoder.encode(settings, session, slot, frames.clone())?;
+        let probabilities = language::detect(settings, session, sampler, slot)?;
+        if settings.options.language_per_window {
+            self.votes = Votes::default();
+        }
+        self.votes.add(&probabilities, session.start_scores(slot), decoder.passage.voice(frames), policy);
+        decoder.language = self.votes.leader();
+        self.doubts_language =
+            !self.votes.are_enough(policy) && self.votes.leading_share() < policy.sure_language;
+        Ok(())
+    }
+}
+
+fn words_of(mut segment: Segment, tokens: &Tokens) -> Vec<DecodedWord> {
+    let text = segment.tokens.iter().zip(&segment.token_logprobs).filter(|token| *token.0 < tokens.end);
+    let mut logprobs = text.map(|token| *token.1).collect::<Vec<_>>().into_iter();
+    let (words, window) = (segment.words.take().unwrap_or_default(), Arc::new(segment));
+    let decoded = |word: Word| {
+        let logprobs = logprobs.by_ref().take(word.tokens.len()).collect();
+        DecodedWord { word, logprobs, window: Arc::clone(&window) }
+    };
+    words.into_iter().map(decoded).collect()
+}
+
+/// The words after the first `count` tokens. Where the model went on with a forced word, the rest is a word too.
+fn after_tokens(mut words: Vec<DecodedWord>, mut count: usize, tokens: &Tokens) -> Vec<DecodedWord> {
+    words.retain_mut(|DecodedWord { word, logprobs, .. }| {
+        let forced = count.min(logprobs.len());
+        count -= forced;
+        word.tokens.drain(..forced);
+        logprobs.drain(..forced);
+        word.word = tokens.decode(word.tokens.iter().map(|token| &token.id));
+        word.probability = logprobs.iter().map(|logprob| logprob.exp()).sum::<f32>() / logprobs.len() as f32;
+        !logprobs.is_empty()
+    });
+    words
+}
