@@ -394,12 +394,12 @@ fn phrase_lists_past_their_limits_are_refused() {
 
 #[test]
 fn a_ban_runs_on_from_forced_tokens_and_not_from_the_rest_of_the_prompt() {
-    let logits = script(&[(" thanks", &[(" for", 2.0), (",", 0.0)])]);
+    let logits = script(&[(" thank", &[(" you", 2.0), (",", 0.0)])]);
     let written = |forced| {
         text(&run(
             logits,
-            Request { forced, ..steered(request(id(" thanks"), 9, GREEDY), &[], &["thanks for"]) },
+            Request { forced, ..steered(request(id(" thank"), 9, GREEDY), &[], &["thank you"]) },
         ))
     };
-    assert_eq!([written(0), written(1)], [" for", ","]);
+    assert_eq!([written(0), written(1)], [" you", ","]);
 }

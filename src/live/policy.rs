@@ -26,8 +26,10 @@ pub(super) const WIDEST_SPREAD: Seconds = 1.0;
 pub(super) const PATIENCE: Seconds = 2.5;
 
 // When an utterance ends.
-/// A hesitation is often taken for a word until the sentence goes on. So while a word is less likely than the
-/// first of these, only a pause of the second ends the utterance.
-pub(super) const HESITATION: (f32, Seconds) = (0.6, 2.0);
+/// A hesitation is often taken for a word until the sentence goes on. So while a word is less likely than this, the
+/// pause must be so many times as long, up to a limit.
+pub(super) const HESITANT_WORD: f32 = 0.6;
+pub(super) const HESITANT_PAUSES: f64 = 2.5;
+pub(super) const LONGEST_HESITATION: Seconds = 2.0;
 /// More voice than this after the last word is not just an "um" that the model leaves out.
 pub(super) const MISSED_VOICE: Seconds = 1.5;

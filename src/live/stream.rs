@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use super::buffer::Buffer;
 use super::context::Context;
-use super::policy::{GAP, HESITATION, LEAD, LONGEST_WINDOW, MISSED_VOICE, PATIENCE};
+use super::policy::{
+    GAP, HESITANT_PAUSES, HESITANT_WORD, LEAD, LONGEST_HESITATION, LONGEST_WINDOW, MISSED_VOICE, PATIENCE,
+};
 use super::segments::OpenSegment;
 use super::{LiveEvent, LiveOptions, stability};
 use crate::Word;
@@ -175,8 +177,9 @@ impl Stream {
             }
             let silence = self.scanned - self.speech_end;
             if self.utterance.is_some() {
-                let is_doubtful = self.tentative.iter().any(|it| it.word.probability < HESITATION.0);
-                if silence >= self.pause && (!is_doubtful || silence.seconds() >= HESITATION.1) {
+                let is_doubtful = self.tentative.iter().any(|it| it.word.probability < HESITANT_WORD);
+                let hesitation = LONGEST_HESITATION.min(HESITANT_PAUSES * self.pause.seconds());
+                if silence >= self.pause && (!is_doubtful || silence.seconds() >= hesitation) {
                     self.stop_speech(false);
                 }
             } else if frame.is_speech {

@@ -68,12 +68,10 @@ fn words_come_while_the_audio_does_and_are_the_recordings() {
 fn bans_and_boosts_hold_across_passes() {
     let text = final_text(&in_steps(&samples_of(SAMPLE), |options| {
         options.bans = vec!["we walked along the river".into()];
-        options.boosts = vec![Boost::with_strength("Trayne", 20.0)];
+        options.boosts = vec![Boost::with_strength("mourning", 12.0)];
     }));
-    assert!(
-        text.contains("Trayne") && text.contains("walked along") && !text.contains("along the river"),
-        "{text}"
-    );
+    let has = |word: &str| words(&text).contains(&word.into());
+    assert!(has("mourning") && has("along") && !has("river"), "{text}");
 }
 
 #[test]
