@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::engine::Engine;
 use crate::transcribe::{Goal, OptionalDetector};
+use crate::whisper::checkpoint::Tokens;
 use crate::whisper::load::{self, Placement};
 use crate::{
     Audio, Device, Error, Event, Events, LiveEvents, LiveOptions, LoadOptions, Options, Precision,
@@ -70,6 +71,22 @@ impl Transcriber {
     /// gives U+FFFD.
     pub fn detokenize(&self, ids: &[u32]) -> String {
         self.engine.model.tokens.decode(ids)
+    }
+
+    /// The bytes of one token, which may be a part of a character. Control tokens, timestamps and unknown ids have none.
+    pub fn token_bytes(&self, id: u32) -> &[u8] {
+        self.engine.model.tokens.bytes(id)
+    }
+
+    /// The decoder's steps since it was loaded, and the sum of the windows in each. The second over the first is the
+    /// mean size of a batch.
+    pub fn batch_counts(&self) -> (u64, u64) {
+        self.engine.batch_counts()
+    }
+
+    /// The English name of a language, in lower case: `german` for `de`.
+    pub fn language_name(code: &str) -> Option<&'static str> {
+        Tokens::language_name(code)
     }
 
     /// The codes of the languages that the model has.

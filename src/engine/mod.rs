@@ -16,6 +16,7 @@ mod scheduler;
 mod tests;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle, Thread};
 use std::time::Duration;
 
@@ -27,7 +28,7 @@ pub use events::{Events, LiveEvents};
 use self::job::TranscriptionJob;
 use self::live_job::LiveJob;
 use self::runner::WhisperRunner;
-use self::scheduler::{Job, Scheduler};
+use self::scheduler::{Counts, Job, Scheduler};
 use crate::transcribe::{
     Goal, LiveDecoder, MAX_ROWS, OptionalDetector, Settings, SteeringCache, default_batch_size,
 };
@@ -45,6 +46,7 @@ pub(crate) struct Engine {
     pub(crate) pool: Arc<ThreadPool>,
     detector: Arc<OptionalDetector>,
     steering: SteeringCache,
+    counts: Arc<Counts>,
     /// `None` only while this is being dropped.
     link: Option<(Sender<Box<AnyJob>>, JoinHandle<()>)>,
 }
@@ -59,6 +61,7 @@ impl Engine {
         let runner = WhisperRunner::new(Arc::clone(&model));
         let (scheduler, own_pool) =
             (Scheduler::new(runner, default_batch_size(&model, 1), MAX_ROWS), Arc::clone(&pool));
+        let counts = Arc::clone(&scheduler.counts);
         let thread = thread::Builder::new()
             .name("rushlight-engine".into())
             .spawn(move || serve(scheduler, &submitted, &own_pool))
@@ -68,6 +71,7 @@ impl Engine {
             pool,
             detector: Arc::new(detector),
             steering: SteeringCache::default(),
+            counts,
             link: Some((sender, thread)),
         }))
     }
@@ -102,6 +106,10 @@ impl Engine {
         let (inlet, outlet) = outlet::new(options.cancel.clone());
         self.send(Box::new(LiveJob::start(decoder, audio, live, inlet, self.thread()?)?))?;
         Ok(LiveEvents { outlet, engine: Arc::clone(self), is_over: false })
+    }
+
+    pub(crate) fn batch_counts(&self) -> (u64, u64) {
+        (self.counts.steps.load(Ordering::Relaxed), self.counts.slots.load(Ordering::Relaxed))
     }
 
     fn thread(&self) -> Result<&Thread, Error> {

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::Error;
@@ -69,9 +71,17 @@ struct Entry<J: ?Sized> {
     job: Box<J>,
     slots: Vec<usize>,
     is_ready: bool,
-    has_had_turn: bool,
+    /// The windows that it has started.
+    turns: usize,
     /// It was in a shared step that failed, and runs alone until one of its windows has ended.
     is_suspect: bool,
+}
+
+/// The steps so far, and the sum of the slots in each.
+#[derive(Default)]
+pub(super) struct Counts {
+    pub(super) steps: AtomicU64,
+    pub(super) slots: AtomicU64,
 }
 
 pub(super) struct Scheduler<J: Job + ?Sized> {
@@ -86,6 +96,7 @@ pub(super) struct Scheduler<J: Job + ?Sized> {
     admitted_since_step: usize,
     /// The live windows that have been admitted since any other was.
     live_run: usize,
+    pub(super) counts: Arc<Counts>,
 }
 
 impl<J: Job + ?Sized> Scheduler<J> {
@@ -98,12 +109,13 @@ impl<J: Job + ?Sized> Scheduler<J> {
             rows,
             admitted_since_step: 0,
             live_run: 0,
+            counts: Arc::default(),
         }
     }
 
     pub(super) fn submit(&mut self, job: Box<J>) {
-        let entry = Entry { job, slots: Vec::new(), is_ready: false, has_had_turn: false, is_suspect: false };
-        self.jobs.insert(self.jobs.partition_point(|earlier| !earlier.has_had_turn), entry);
+        let entry = Entry { job, slots: Vec::new(), is_ready: false, turns: 0, is_suspect: false };
+        self.jobs.insert(self.jobs.partition_point(|earlier| earlier.turns == 0), entry);
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -145,12 +157,18 @@ impl<J: Job + ?Sized> Scheduler<J> {
         let favours_live = self.live_run < LONGEST_LIVE_RUN;
         // Encoding another job's window would hold up the steps of a live one.
         let is_urgent = favours_live && self.holders().any(|(_, holder)| holder.job.is_live());
-        let wants = |entry: &Entry<J>| {
-            entry.is_ready && entry.slots.len() < entry.job.size().0 && (entry.job.is_live() || !is_urgent)
+        // So too for a first window, which may be all of a short clip. A job that is under way can wait for it.
+        let must_wait = |index: usize, entry: &Entry<J>| {
+            !entry.slots.is_empty() && self.holders().any(|(at, holder)| at != index && holder.turns == 1)
+        };
+        let wants = |&(index, entry): &(usize, &Entry<J>)| {
+            entry.is_ready
+                && entry.slots.len() < entry.job.size().0
+                && (entry.job.is_live() || !is_urgent)
+                && !must_wait(index, entry)
         };
         let rank = |entry: &Entry<J>| (entry.job.is_live() != favours_live, entry.slots.len());
-        let (index, entry) =
-            self.jobs.iter().enumerate().filter(|it| wants(it.1)).min_by_key(|it| rank(it.1))?;
+        let (index, entry) = self.jobs.iter().enumerate().filter(wants).min_by_key(|it| rank(it.1))?;
         let capacity = self.jobs.iter().map(|entry| entry.job.size().0).fold(self.usual_slots, usize::max);
         let (slots, rows) = self.holders().fold((0, 0), |(slots, rows), (_, holder)| {
             (slots + holder.slots.len(), rows + holder.slots.len() * holder.job.size().1)
@@ -174,7 +192,7 @@ impl<J: Job + ?Sized> Scheduler<J> {
         match guarded(|| self.jobs[index].job.admit(&mut self.runner, slot)) {
             Ok(has_taken) => {
                 self.jobs[index].slots.pop_if(|_| !has_taken);
-                self.jobs[index].has_had_turn = true;
+                self.jobs[index].turns += 1;
                 self.jobs.make_contiguous()[index..].rotate_left(1);
             }
             Err(error) => self.recover(&[index], error),
@@ -184,6 +202,10 @@ impl<J: Job + ?Sized> Scheduler<J> {
     fn step(&mut self) {
         let (started, holders) = (Instant::now(), self.holders().map(|it| it.0).collect::<Vec<_>>());
         self.admitted_since_step = 0;
+        self.counts.steps.fetch_add(1, Ordering::Relaxed);
+        self.counts
+            .slots
+            .fetch_add(self.holders().map(|it| it.1.slots.len() as u64).sum(), Ordering::Relaxed);
         let ended = match guarded(|| self.runner.step()) {
             Ok(ended) => ended,
             Err(error) => return self.recover(&holders, error),

@@ -220,6 +220,21 @@ fn a_short_job_submitted_during_a_long_one_is_admitted_next() {
 }
 
 #[test]
+fn a_short_job_waits_for_at_most_one_more_window_of_a_long_one() {
+    for turns in 1..60 {
+        let mut bench = Bench::new();
+        bench.submit('l', HOUR, |_| {});
+        bench.turn(turns);
+        bench.log.borrow_mut().admitted.clear();
+        bench.submit('s', 1, |_| {});
+        while !bench.log.borrow().results.contains_key(&'s') {
+            bench.turn(1);
+        }
+        assert!(bench.log.borrow().admitted.len() <= 2, "{turns}: {:?}", bench.log.borrow().admitted);
+    }
+}
+
+#[test]
 fn jobs_share_steps_and_take_turns() {
     let mut bench = Bench::new();
     "abcdefgh".chars().for_each(|name| bench.submit(name, 10, |_| {}));

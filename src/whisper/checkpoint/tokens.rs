@@ -184,6 +184,13 @@ impl Tokens {
         Err(Error::option(option, problem))
     }
 
+    pub(crate) fn language_name(code: &str) -> Option<&'static str> {
+        LANGUAGE_NAMES
+            .lines()
+            .skip(1)
+            .find_map(|line| line.strip_prefix(code)?.strip_prefix(',')?.split(',').next())
+    }
+
     /// The code of a language that [`Tokens::find_language`] found.
     pub(crate) fn language_code(&self, language: Option<usize>) -> &str {
         language.map_or("en", |index| &self.languages[index].0)
