@@ -46,6 +46,15 @@ pub enum AudioError {
         /// The value and its limit.
         cause: String,
     },
+    /// It is longer than its caller allows.
+    #[error("{name}: it is longer than the limit of {limit} s; cut it into parts")]
+    #[non_exhaustive]
+    TooLong {
+        /// The input's name.
+        name: String,
+        /// The limit in seconds.
+        limit: f64,
+    },
     /// Samples were pushed to a transcription that has ended.
     #[error(
         "the transcription takes no more audio, since it has failed or been stopped; its events say which"
@@ -61,6 +70,7 @@ pub(super) enum Fault {
     Invalid(String),
     Unsupported(String),
     Limit(String),
+    TooLong(f64),
 }
 
 impl From<io::Error> for Fault {
@@ -89,6 +99,7 @@ impl Label {
             Fault::Io(error) => AudioError::Io { name, error },
             Fault::Invalid(cause) => AudioError::Invalid { name, cause },
             Fault::Limit(cause) => AudioError::Limit { name, cause },
+            Fault::TooLong(limit) => AudioError::TooLong { name, limit },
             Fault::Unsupported(cause) => {
                 let file =
                     if self.is_path { format!("'{}'", name.replace('\'', r"'\''")) } else { "FILE".into() };

@@ -18,6 +18,7 @@ use std::fmt;
 use std::time::Duration;
 #[cfg(feature = "audio")]
 use std::{
+    fs::File,
     io::Read,
     path::{Path, PathBuf},
 };
@@ -78,6 +79,8 @@ enum Origin {
     File(PathBuf),
     #[cfg(feature = "audio")]
     Reader(Box<dyn Read + Send>, Option<RawFormat>),
+    #[cfg(feature = "audio")]
+    Bounded(File, Duration),
 }
 
 impl Audio {
@@ -130,6 +133,13 @@ impl Audio {
         }
     }
 
+    /// An open file from somebody else, such as an upload, which is read from its start. If it holds more audio than
+    /// `limit`, the result is [`AudioError::TooLong`], as a rule before the model has heard any of it.
+    #[cfg(feature = "audio")]
+    pub fn bounded(name: impl Into<String>, file: File, limit: Duration) -> Self {
+        Self { label: Label::new(&name.into(), false), origin: Origin::Bounded(file, limit) }
+    }
+
     /// What messages call it.
     pub(crate) fn name(&self) -> String {
         self.label.name.clone()
@@ -149,6 +159,8 @@ impl Audio {
             }
             #[cfg(feature = "audio")]
             Origin::Reader(reader, raw) => file::open(file::Input::pipe(reader).paced(pace), raw),
+            #[cfg(feature = "audio")]
+            Origin::Bounded(file, limit) => file::bounded::open(&file, limit.as_secs_f64(), pace, stop),
         };
         match source {
             Ok(source) => Ok(AudioStream::new(self.label, source, pace)),
@@ -217,6 +229,12 @@ trait Source: Send {
 
     /// The length in seconds, where it is known or can be estimated.
     fn duration_hint(&self) -> Option<f64>;
+
+    /// Whether that length is a fact, unless the input is damaged.
+    #[cfg(feature = "audio")]
+    fn states_length(&self) -> bool {
+        true
+    }
 
     /// Whether the caller has ended an utterance after the last block, which may then be empty.
     fn ends_utterance(&self) -> bool {

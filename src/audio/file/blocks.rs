@@ -68,6 +68,11 @@ impl Blocks {
 }
 
 impl Demuxer for Blocks {
+    /// A program that writes to a pipe puts any large size in the header.
+    fn states_length(&self) -> bool {
+        false
+    }
+
     fn next(&mut self) -> Result<Event, Fault> {
         if !std::mem::replace(&mut self.is_announced, true) {
             return Ok(Event::Track(self.track()));

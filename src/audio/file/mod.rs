@@ -3,6 +3,7 @@
 
 mod apple;
 mod blocks;
+pub(super) mod bounded;
 mod codec;
 mod container;
 mod detect;
@@ -42,6 +43,11 @@ const MAX_HELD_SAMPLES: usize = 1 << 24;
 trait Demuxer: Send {
     /// A [`Event::Track`] comes before any packets. Nothing is asked for after `End` or `Cut`.
     fn next(&mut self) -> Result<Event, Fault>;
+
+    /// Whether a track's length is a fact in a sound file, and not a guess or a placeholder.
+    fn states_length(&self) -> bool {
+        true
+    }
 }
 
 enum Event {
@@ -175,6 +181,10 @@ impl Source for Decoder {
 
     fn duration_hint(&self) -> Option<f64> {
         self.duration_hint
+    }
+
+    fn states_length(&self) -> bool {
+        self.demuxer.states_length()
     }
 }
 

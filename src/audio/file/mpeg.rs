@@ -253,6 +253,11 @@ impl Frames {
 }
 
 impl Demuxer for Frames {
+    /// With no summary frame, the length is guessed from the first frame's bit rate.
+    fn states_length(&self) -> bool {
+        false
+    }
+
     fn next(&mut self) -> Result<Event, Fault> {
         let (header, junk) = self.find_frame()?;
         let samples_per_frame = self.format.map_or(0, |format| format.samples_per_frame);

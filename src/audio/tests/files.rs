@@ -276,3 +276,21 @@ fn a_failed_read_is_an_error_and_not_an_end() {
         assert!(matches!(decode(audio), Err(AudioError::Io { .. })), "{name}");
     }
 }
+
+#[test]
+fn a_bounded_file_is_whole_within_its_limit_and_refused_unread_past_it() {
+    let bounded = |bytes: &[u8], seconds: f64| {
+        let mut file = tempfile::tempfile().unwrap();
+        io::Write::write_all(&mut file, bytes).unwrap();
+        Audio::bounded("input", file, std::time::Duration::from_secs_f64(seconds))
+    };
+    let overstated = wav(&format_chunk(1, 1, 16_000, 16), 0x7fff_f000, &[1; 96_000]);
+    for bytes in FIXTURES.map(|it| fixture(it.0)).iter().chain([&overstated]) {
+        assert_eq!(decode(bounded(bytes, 3.5)).unwrap().samples, piped(bytes).unwrap().samples);
+        let opened = bounded(bytes, 2.5).open(crate::audio::Pace::Recorded, &crate::Cancel::default());
+        assert!(matches!(opened, Err(AudioError::TooLong { limit: 2.5, .. })));
+    }
+    assert!(decode(bounded(&overstated, 3.0)).is_ok());
+    let joined = fixture("opus.ogg").repeat(3);
+    assert!(matches!(decode(bounded(&joined, 5.0)), Err(AudioError::TooLong { .. })));
+}
