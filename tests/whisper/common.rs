@@ -6,6 +6,7 @@ use rushlight::{Audio, Device, LoadOptions, Options, Precision, Transcriber, Tra
 use tempfile::TempDir;
 
 use crate::checkpoint::Checkpoint;
+pub use crate::samples::samples_of;
 
 pub const SAMPLE: &str = "samples/hello.flac";
 pub const SECOND: usize = 16_000;
@@ -26,24 +27,6 @@ pub fn saved(checkpoint: &Checkpoint) -> TempDir {
 
 pub fn shared(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(path)
-}
-
-/// The samples of a mono 16 kHz FLAC file.
-pub fn samples_of(path: impl AsRef<Path>) -> Vec<f32> {
-    use symphonia::core::io::MediaSourceStream;
-    let source = MediaSourceStream::new(Box::new(std::fs::File::open(path).unwrap()), Default::default());
-    let mut format = symphonia::default::get_probe()
-        .probe(&Default::default(), source, Default::default(), Default::default())
-        .unwrap();
-    let params = format.tracks()[0].codec_params.as_ref().unwrap().audio().unwrap();
-    let mut decoder =
-        symphonia::default::get_codecs().make_audio_decoder(params, &Default::default()).unwrap();
-    let (mut samples, mut packet_samples) = (Vec::new(), Vec::<f32>::new());
-    while let Some(packet) = format.next_packet().unwrap() {
-        decoder.decode(&packet).unwrap().copy_to_vec_interleaved(&mut packet_samples);
-        samples.extend(&packet_samples);
-    }
-    samples
 }
 
 pub fn audio(samples: &[f32]) -> Audio {

@@ -13,4 +13,6 @@ mod library;
 mod live;
 mod recordings;
 mod reference;
+#[path = "../support/samples.rs"]
+mod samples;
 mod times;

@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 use std::fmt;
+use std::path::Path;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
+use clap::{Command, CommandFactory, Parser};
 
 use crate::flags::Flags;
 
@@ -20,8 +21,16 @@ impl fmt::Display for Usage {
 
 impl std::error::Error for Usage {}
 
-pub fn parse() -> Result<Flags> {
-    Flags::try_parse_from(respell(std::env::args_os())).map_err(|error| {
+/// Whether the first word is `serve`, and is not a file that the rest of the line would transcribe.
+pub fn ask_to_serve() -> bool {
+    let is_file = || Path::new("serve").metadata().is_ok_and(|found| !found.is_dir());
+    let transcribes = || Flags::try_parse_from(respell(&Flags::command(), std::env::args_os())).is_ok();
+    std::env::args_os().nth(1).is_some_and(|first| first == "serve") && !(is_file() && transcribes())
+}
+
+/// The flags after the program's name and so many more `words`.
+pub fn parse<T: Parser>(words: usize) -> Result<T> {
+    T::try_parse_from(respell(&T::command(), std::env::args_os().skip(words))).map_err(|error| {
         if !error.use_stderr() {
             error.exit();
         }
@@ -37,8 +46,7 @@ pub fn parse() -> Result<Flags> {
 
 /// Turns `--word_timestamps True` into `--word-timestamps=True`. A switch cannot simply take an optional
 /// value, or it would swallow the file name after it.
-fn respell(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
-    let command = Flags::command();
+fn respell(command: &Command, arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let is_switch = |name: &str| {
         command.get_arguments().any(|flag| flag.get_long() == Some(name) && flag.is_require_equals_set())
     };

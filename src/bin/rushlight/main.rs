@@ -6,6 +6,8 @@ mod input;
 mod live;
 mod phrases;
 mod report;
+#[cfg(feature = "server")]
+mod serve;
 mod sink;
 mod values;
 
@@ -15,15 +17,18 @@ use std::time::Instant;
 
 use anyhow::Result;
 use clap::CommandFactory;
-use rushlight::{Error, Event, Transcriber};
+use rushlight::{Error, Event, LoadOptions, Transcriber};
 
 use crate::arguments::Usage;
 use crate::flags::Flags;
 use crate::report::Reporter;
 use crate::sink::Sink;
 
+/// What a shell reports for a program that Ctrl-C has stopped.
+const INTERRUPTED: i32 = 130;
+
 fn main() -> ExitCode {
-    let error = match arguments::parse().and_then(|flags| run(&flags)) {
+    let error = match run() {
         Ok(true) => return ExitCode::SUCCESS,
         Ok(false) => return ExitCode::FAILURE,
         Err(error) => error,
@@ -40,7 +45,14 @@ fn main() -> ExitCode {
 }
 
 /// Whether every input was transcribed.
-fn run(flags: &Flags) -> Result<bool> {
+fn run() -> Result<bool> {
+    if arguments::ask_to_serve() {
+        #[cfg(feature = "server")]
+        return serve::run(&arguments::parse(1)?).map(|()| true);
+        #[cfg(not(feature = "server"))]
+        return Err(Usage("this build has no server; build it with --features server".into()).into());
+    }
+    let flags: &Flags = &arguments::parse(0)?;
     if let Some(shell) = flags.completions {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut Flags::command(), "rushlight", &mut script);
@@ -50,10 +62,9 @@ fn run(flags: &Flags) -> Result<bool> {
     if flags.is_live() { live::run(flags).map(|()| true) } else { transcribe_files(flags) }
 }
 
-fn load(flags: &Flags, reporter: &Reporter) -> Result<Transcriber> {
-    let mut load = flags.load_options();
+fn load(model: &str, mut load: LoadOptions, reporter: &Reporter) -> Result<Transcriber> {
     load.on_download = Some(reporter.download_bar());
-    let transcriber = Transcriber::load_with(&flags.model, &load)?;
+    let transcriber = Transcriber::load_with(model, &load)?;
     let reason =
         transcriber.fallback_reason().map(|reason| format!(", not on a GPU: {reason}")).unwrap_or_default();
     reporter.note(&format!("running on {} in {}{reason}", transcriber.device(), transcriber.precision()));
@@ -68,7 +79,7 @@ fn transcribe_files(flags: &Flags) -> Result<bool> {
         input::check(only)?;
     }
     let started = Instant::now();
-    let transcriber = load(flags, &reporter)?;
+    let transcriber = load(&flags.model, flags.load_options(), &reporter)?;
     let loading = started.elapsed();
 
     let inputs = flags.files.iter().map(|path| input::audio(path, flags.raw));

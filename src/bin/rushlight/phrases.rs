@@ -55,13 +55,13 @@ fn read(path: &Path) -> Result<String, String> {
     }
 }
 
-/// The phrases of `flags`, then those of `files`. There, blank lines and lines that start with `#` are skipped.
-pub fn gather<T>(
-    flags: &[String],
-    files: &[PathBuf],
-    parse: fn(&str) -> Result<T, String>,
-) -> Result<Vec<T>> {
-    let mut phrases = flags.iter().map(|flag| parse(flag).map_err(Usage)).collect::<Result<Vec<_>, _>>()?;
+pub fn from_flags<T>(flags: &[String], parse: fn(&str) -> Result<T, String>) -> Result<Vec<T>, Usage> {
+    flags.iter().map(|flag| parse(flag).map_err(Usage)).collect()
+}
+
+/// Blank lines and lines that start with `#` are skipped.
+pub fn from_files<T>(files: &[PathBuf], parse: fn(&str) -> Result<T, String>) -> Result<Vec<T>> {
+    let mut phrases = Vec::new();
     for path in files {
         let text = read(path).map_err(|problem| Usage(format!("{}: {problem}", path.display())))?;
         for (index, line) in text.split(['\n', '\r']).map(str::trim).enumerate() {

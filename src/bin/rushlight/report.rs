@@ -12,7 +12,7 @@ use rushlight::{DownloadProgress, Error, Transcript};
 
 /// Writes one line. There is nowhere to report a failure to do so.
 pub fn line(kind: &str, message: &str) {
-    let _ = writeln!(io::stderr(), "{kind}: {}", message.replace('\n', " "));
+    let _ = io::stderr().write_all(format!("{kind}: {}\n", message.replace('\n', " ")).as_bytes());
 }
 
 fn style(template: &str) -> ProgressStyle {

@@ -50,7 +50,7 @@ impl<'a> Sink<'a> {
             None => Some(formats[0]),
         };
         let files = folder.map(|folder| (folder, distinct_stems(&flags.files, reporter)));
-        Ok(Self { cues: flags.cue_options(), formats, files, printed, printer: None, reporter })
+        Ok(Self { cues: flags.cues.options(), formats, files, printed, printer: None, reporter })
     }
 
     fn take_printer(&mut self) -> Option<Writer<Stdout>> {

@@ -17,9 +17,6 @@ use crate::flags::Flags;
 use crate::input::{self, STANDARD_INPUT};
 use crate::report::{self, Reporter};
 
-/// What a shell reports for a program that Ctrl-C has stopped.
-const INTERRUPTED: i32 = 130;
-
 pub fn run(flags: &Flags) -> Result<()> {
     let (options, mut live, end_audio) = (flags.options()?, flags.live_options()?, Cancel::default());
     let (mut printer, reporter) = (Printer::new(flags)?, Reporter::new(flags.is_quiet(), &[]));
@@ -32,9 +29,10 @@ pub fn run(flags: &Flags) -> Result<()> {
         None => (None, piped(flags)?),
     };
 
-    let events = crate::load(flags, &reporter)?.live(audio, &options, &live)?;
-    let interrupt =
-        move || if end_audio.is_cancelled() { std::process::exit(INTERRUPTED) } else { end_audio.cancel() };
+    let events = crate::load(&flags.model, flags.load_options(), &reporter)?.live(audio, &options, &live)?;
+    let interrupt = move || {
+        if end_audio.is_cancelled() { std::process::exit(crate::INTERRUPTED) } else { end_audio.cancel() }
+    };
     ctrlc::set_handler(interrupt).context("cannot handle Ctrl-C")?;
     #[cfg(feature = "microphone")]
     if let Some(microphone) = &microphone {

@@ -32,7 +32,7 @@ impl Printer {
             Ok(Format::Txt) if can_redraw => Self::Screen(Screen::new(console::colors_enabled())),
             Ok(Format::Txt) => Self::Text { is_in_line: false },
             Ok(Format::Json) => Self::JsonLines,
-            Ok(format) => Self::Segments(Some(Writer::new(io::stdout(), format, &flags.cue_options()))),
+            Ok(format) => Self::Segments(Some(Writer::new(io::stdout(), format, &flags.cues.options()))),
             Err(_) => {
                 return Err(Usage("live audio is written in one format, to standard output".into()).into());
             }
