@@ -17,6 +17,9 @@
 
 mod audio;
 mod cancel;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod command;
 pub mod decode;
 mod engine;
 mod error;
@@ -30,6 +33,7 @@ mod time;
 mod transcribe;
 mod transcriber;
 mod transcript;
+mod waveform;
 mod whisper;
 
 #[cfg(feature = "audio")]
@@ -45,4 +49,5 @@ pub use live::{LiveEvent, LiveOptions};
 pub use transcribe::{Event, Options, Task};
 pub use transcriber::Transcriber;
 pub use transcript::{DroppedSpan, Segment, Token, Transcript, Word};
+pub use waveform::{ReadOptions, Waveform};
 pub use whisper::{Device, LoadOptions, Precision};

@@ -1,6 +1,7 @@
 //! A loaded model, ready to transcribe.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::engine::Engine;
@@ -32,6 +33,19 @@ impl Transcriber {
     /// [`Transcriber::load`] with a choice of device, precision, threads and cache.
     pub fn load_with(model: &str, options: &LoadOptions) -> Result<Self, Error> {
         Self::load_on(options.placement()?, model, options)
+    }
+
+    /// The short names that [`Transcriber::load`] takes.
+    pub fn known_models() -> impl Iterator<Item = &'static str> {
+        hub::catalogue().map(|(name, _)| name)
+    }
+
+    /// Downloads what loading would, without loading it. Returns the folder that holds the model.
+    pub fn download(model: &str, options: &LoadOptions) -> Result<PathBuf, Error> {
+        let files = hub::locate(model, &options.hub())?;
+        // The model works without it, and then says so.
+        let _ = hub::locate_detector(model, &options.hub());
+        Ok(files.config.parent().map(Into::into).unwrap_or_default())
     }
 
     pub(crate) fn load_on(placement: Placement, model: &str, options: &LoadOptions) -> Result<Self, Error> {
@@ -84,9 +98,9 @@ impl Transcriber {
         self.engine.batch_counts()
     }
 
-    /// The English name of a language, in lower case: `german` for `de`.
-    pub fn language_name(code: &str) -> Option<&'static str> {
-        Tokens::language_name(code)
+    /// Every language that a Whisper model may have: its code, and its English name in lower case.
+    pub fn known_languages() -> impl Iterator<Item = (&'static str, &'static str)> {
+        Tokens::known_languages()
     }
 
     /// The codes of the languages that the model has.

@@ -33,7 +33,7 @@ pub(crate) use stream::AudioStream;
 use crate::Cancel;
 use crate::time::SAMPLE_RATE;
 
-const SAMPLE_RATES: std::ops::RangeInclusive<u32> = 1_000..=768_000;
+pub(crate) const SAMPLE_RATES: std::ops::RangeInclusive<u32> = 1_000..=768_000;
 const MAX_CHANNELS: usize = 64;
 const PIECES_PER_SECOND: usize = 50;
 /// How often a source that is waiting for input looks whether it is still wanted.

@@ -1,9 +1,7 @@
-//! Converts mono samples to 16 kHz, without delay and to the right length.
+//! Converts mono samples to another rate, without delay and to the right length.
 
 use rubato::audioadapter_buffers::direct::InterleavedSlice;
 use rubato::{Fft, FixedSync, Resampler as _, WindowFunction};
-
-use super::SAMPLE_RATE;
 
 /// The least length of the filter, in samples at the lower of the two rates.
 const FILTER_LEN: usize = 512;
@@ -20,16 +18,16 @@ pub(super) struct Resampler {
 }
 
 impl Resampler {
-    pub fn new(rate: u32) -> Self {
-        let rate = rate as usize;
-        if rate == SAMPLE_RATE {
+    pub fn new(rate: u32, target: u32) -> Self {
+        let (rate, target) = (rate as usize, target as usize);
+        if rate == target {
             return Self::default();
         }
         // The delay is half a step, so an even step on both sides makes it a whole number of samples.
-        let unit = 2 * rate / greatest_common_divisor(rate, SAMPLE_RATE);
-        let step = (FILTER_LEN * rate / rate.min(SAMPLE_RATE)).next_multiple_of(unit);
+        let unit = 2 * rate / greatest_common_divisor(rate, target);
+        let step = (FILTER_LEN * rate / rate.min(target)).next_multiple_of(unit);
         let filter =
-            Fft::new_custom(rate, SAMPLE_RATE, step, 1, 1, WindowFunction::BlackmanHarris2, FixedSync::Both)
+            Fft::new_custom(rate, target, step, 1, 1, WindowFunction::BlackmanHarris2, FixedSync::Both)
                 .expect("the rates and the step are not zero");
         Self { delay: filter.output_delay(), filter: Some(filter), ..Self::default() }
     }

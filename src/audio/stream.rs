@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::error::{AudioError, Label, Warnings};
-use super::{Block, Pace, Source, level::Leveller, mix::Mixer, resample::Resampler};
+use super::{Block, Pace, SAMPLE_RATE, Source, level::Leveller, mix::Mixer, resample::Resampler};
 
 /// Keeps a second of many channels at a high rate from taking much memory.
 const MAX_GATHERED_FRAMES: usize = 1 << 16;
@@ -13,6 +13,10 @@ pub(crate) struct AudioStream {
     /// `None` after the end or an error.
     source: Option<Box<dyn Source>>,
     pace: Pace,
+    /// The rate of what it gives.
+    pub(crate) rate: u32,
+    /// The one channel that it gives, in place of their mix.
+    pub(crate) channel: Option<usize>,
     ends_utterance: bool,
     duration_hint: Option<f64>,
     warnings: Warnings,
@@ -27,6 +31,8 @@ impl AudioStream {
     pub(super) fn new(label: Label, source: Box<dyn Source>, pace: Pace) -> Self {
         Self {
             pace,
+            rate: SAMPLE_RATE as u32,
+            channel: None,
             ends_utterance: false,
             duration_hint: source.duration_hint(),
             source: Some(source),
@@ -80,7 +86,7 @@ impl AudioStream {
         if (rate, channels) != (self.gathered.rate, self.gathered.planes.len()) {
             self.convert(chunk);
             if rate != self.gathered.rate {
-                mem::replace(&mut self.resampler, Resampler::new(rate)).flush(chunk);
+                mem::replace(&mut self.resampler, Resampler::new(rate, self.rate)).flush(chunk);
             }
         }
         self.gathered.append(&self.incoming);
@@ -92,7 +98,9 @@ impl AudioStream {
     fn convert(&mut self, chunk: &mut Vec<f32>) {
         if self.gathered.frames() > 0 {
             self.leveller.level(&mut self.gathered, &mut self.warnings);
-            self.resampler.push(self.mixer.mix(&self.gathered), chunk);
+            let planes = &self.gathered.planes;
+            let only = self.channel.and_then(|index| planes.get(index).or(planes.last()));
+            self.resampler.push(only.map_or_else(|| self.mixer.mix(&self.gathered), Vec::as_slice), chunk);
             self.gathered.planes.iter_mut().for_each(Vec::clear);
         }
     }

@@ -22,7 +22,7 @@ pub(crate) use detector::locate_detector;
 pub use error::HubError;
 pub(crate) use files::{MAX_JSON_BYTES, ModelFiles, read_json_text};
 use name::Model;
-pub(crate) use name::{Lack, lack};
+pub(crate) use name::{Lack, catalogue, lack};
 
 pub(crate) type ProgressCallback = Arc<dyn Fn(&DownloadProgress) + Send + Sync>;
 
@@ -35,6 +35,8 @@ pub(crate) struct HubOptions {
     pub offline: bool,
     /// Overrides the cache that the environment names.
     pub cache_dir: Option<PathBuf>,
+    /// Overrides the token that the environment names. An empty one is none.
+    pub token: Option<String>,
     pub progress: Option<ProgressCallback>,
 }
 

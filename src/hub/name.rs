@@ -17,7 +17,7 @@ fn entries() -> impl Iterator<Item = Vec<&'static str>> {
 }
 
 /// The short names, each with its repo id.
-pub(super) fn catalogue() -> impl Iterator<Item = (&'static str, &'static str)> {
+pub(crate) fn catalogue() -> impl Iterator<Item = (&'static str, &'static str)> {
     entries().filter_map(|entry| Some((*entry.first()?, *entry.get(1)?)))
 }
 

@@ -74,7 +74,11 @@ impl Settings {
             offline: options.offline || flag("HF_HUB_OFFLINE") || flag("TRANSFORMERS_OFFLINE"),
             cache,
             endpoint: text("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
-            token: if flag("HF_HUB_DISABLE_IMPLICIT_TOKEN") { None } else { token() },
+            token: match &options.token {
+                Some(given) => Some(given.clone()).filter(|token| !token.is_empty()),
+                None if flag("HF_HUB_DISABLE_IMPLICIT_TOKEN") => None,
+                None => token(),
+            },
             answer_timeout: timeout(ANSWER_TIMEOUT)?,
             data_timeout: timeout(DATA_TIMEOUT)?,
             progress: options.progress.clone(),

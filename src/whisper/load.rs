@@ -116,6 +116,8 @@ pub struct LoadOptions {
     pub offline: bool,
     /// Where downloads are kept. By default, the cache that is shared with Python.
     pub cache_dir: Option<PathBuf>,
+    /// The hub's access token, or an empty one to send none. By default it is `HF_TOKEN` or the saved one.
+    pub token: Option<String>,
     /// Called as files download.
     #[allow(clippy::type_complexity, reason = "an alias would be one more public name")]
     pub on_download: Option<Arc<dyn Fn(&DownloadProgress) + Send + Sync>>,
@@ -129,7 +131,8 @@ pub struct LoadOptions {
 
 impl fmt::Debug for LoadOptions {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Self { revision, offline, cache_dir, device, precision, threads, on_download: _ } = self;
+        let Self { revision, offline, cache_dir, device, precision, threads, token: _, on_download: _ } =
+            self;
         let mut fields = formatter.debug_struct("LoadOptions");
         fields.field("revision", revision).field("offline", offline).field("cache_dir", cache_dir);
         fields
@@ -142,8 +145,8 @@ impl fmt::Debug for LoadOptions {
 
 impl LoadOptions {
     pub(crate) fn hub(&self) -> HubOptions {
-        let Self { revision, offline, cache_dir, on_download, .. } = self.clone();
-        HubOptions { revision, offline, cache_dir, progress: on_download }
+        let Self { revision, offline, cache_dir, token, on_download, .. } = self.clone();
+        HubOptions { revision, offline, cache_dir, token, progress: on_download }
     }
 
     pub(crate) fn thread_pool(&self) -> Result<rayon::ThreadPool, Error> {

@@ -205,3 +205,18 @@ fn variables_are_read_as_python_reads_them() {
     }
     assert_holds(hub.locate(&[("HF_ENDPOINT", &format!("{}/", hub.endpoint))]), &checkpoint());
 }
+
+#[test]
+fn a_token_that_is_given_overrides_the_environments() {
+    let token = |given: Option<&str>| {
+        let options = HubOptions {
+            token: given.map(Into::into),
+            cache_dir: Some("/given".into()),
+            ..Default::default()
+        };
+        let settings =
+            crate::hub::settings::Settings::new(&options, |name| (name == "HF_TOKEN").then(|| "set".into()));
+        settings.unwrap().token
+    };
+    assert_eq!([None, Some("given"), Some("")].map(token), [Some("set".into()), Some("given".into()), None]);
+}

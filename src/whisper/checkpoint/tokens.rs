@@ -184,11 +184,10 @@ impl Tokens {
         Err(Error::option(option, problem))
     }
 
-    pub(crate) fn language_name(code: &str) -> Option<&'static str> {
-        LANGUAGE_NAMES
-            .lines()
-            .skip(1)
-            .find_map(|line| line.strip_prefix(code)?.strip_prefix(',')?.split(',').next())
+    /// Each code with its usual name.
+    pub(crate) fn known_languages() -> impl Iterator<Item = (&'static str, &'static str)> {
+        let entries = LANGUAGE_NAMES.lines().skip(1).map(|line| line.split(','));
+        entries.filter_map(|mut names| names.next().zip(names.next()))
     }
 
     /// The code of a language that [`Tokens::find_language`] found.

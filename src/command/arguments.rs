@@ -1,0 +1,68 @@
+//! Reads the command line, in our spelling or in openai-whisper's.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::Path;
+
+use anyhow::Result;
+use clap::{Command, CommandFactory, Parser};
+
+use crate::command::flags::Flags;
+
+/// A mistake in the command line: exit status 2.
+#[derive(Debug)]
+pub struct Usage(pub String);
+
+impl fmt::Display for Usage {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+/// Whether the first word is `serve`, and is not a file that the rest of the line would transcribe.
+pub fn ask_to_serve(line: &[OsString]) -> bool {
+    let is_file = || Path::new("serve").metadata().is_ok_and(|found| !found.is_dir());
+    let transcribes = || Flags::try_parse_from(respell(&Flags::command(), line)).is_ok();
+    line.get(1).is_some_and(|first| first == "serve") && !(is_file() && transcribes())
+}
+
+/// The flags after the first word.
+pub fn parse<T: Parser>(line: &[OsString]) -> Result<T> {
+    T::try_parse_from(respell(&T::command(), line)).map_err(|error| {
+        if !error.use_stderr() {
+            error.exit();
+        }
+        let text = error.to_string();
+        let cause = text
+            .trim_start_matches("error: ")
+            .lines()
+            .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+        let cause = cause.map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ");
+        Usage(format!("{}; see --help", cause.replace(" tip:", "; ").replace(";  ", "; "))).into()
+    })
+}
+
+/// Turns `--word_timestamps True` into `--word-timestamps=True`. A switch cannot simply take an optional
+/// value, or it would swallow the file name after it.
+fn respell(command: &Command, line: &[OsString]) -> Vec<OsString> {
+    let is_switch = |name: &str| {
+        command.get_arguments().any(|flag| flag.get_long() == Some(name) && flag.is_require_equals_set())
+    };
+    let is_truth = |next: &OsString| next.eq_ignore_ascii_case("true") || next.eq_ignore_ascii_case("false");
+    let (mut arguments, mut respelt) = (line.iter().cloned().peekable(), Vec::new());
+    while let Some(argument) = arguments.next_if(|argument| argument != "--") {
+        let Some(flag) = argument.to_str().and_then(|text| text.strip_prefix("--")) else {
+            respelt.push(argument);
+            continue;
+        };
+        let (name, value) = flag.split_at(flag.find('=').unwrap_or(flag.len()));
+        let name = name.replace('_', "-");
+        let truth = arguments.next_if(|next| value.is_empty() && is_switch(&name) && is_truth(next));
+        let truth = truth.map(|truth| format!("={}", truth.to_ascii_lowercase().display()));
+        respelt.push(format!("--{name}{}", truth.as_deref().unwrap_or(value)).into());
+    }
+    respelt.extend(arguments);
+    respelt
+}

@@ -1,0 +1,48 @@
+//! The flags that say how a model is loaded.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::{Switch, is_on, set};
+use crate::command::values;
+use crate::{Device, LoadOptions, Precision};
+
+#[derive(Args)]
+pub struct LoadFlags {
+    /// The repository's branch, tag or commit
+    #[arg(long, help_heading = "Model")]
+    revision: Option<String>,
+    /// Never use the network
+    #[arg(long, switch = (), help_heading = "Model")]
+    offline: Option<bool>,
+    /// Keep downloads here, not in the Hugging Face cache
+    #[arg(long, value_name = "DIR", help_heading = "Model")]
+    model_dir: Option<PathBuf>,
+    /// auto, cpu, cuda or cuda:N
+    #[arg(long, default_value = "auto", help_heading = "Model")]
+    device: Device,
+    /// How weights and caches are kept [default: auto, or f32 with --exact]
+    #[arg(long, value_parser = values::one_of::<Precision>(&["auto", "f32", "f16", "int8"]), help_heading = "Model")]
+    precision: Option<Precision>,
+    /// False is --precision f32
+    #[arg(long, hide_short_help = true, switch = (), help_heading = "Model")]
+    fp16: Option<bool>,
+    /// CPU threads [default: one for each core]
+    #[arg(long, value_name = "N", help_heading = "Model")]
+    threads: Option<usize>,
+}
+
+impl LoadFlags {
+    pub fn options(&self, is_exact: bool) -> LoadOptions {
+        let mut load = LoadOptions::default();
+        (load.revision, load.offline, load.cache_dir) =
+            (self.revision.clone(), is_on(self.offline), self.model_dir.clone());
+        (load.device, load.threads) = (self.device, self.threads.filter(|&threads| threads > 0));
+        if is_exact || self.fp16 == Some(false) {
+            load.precision = Precision::F32;
+        }
+        set(&mut load.precision, self.precision);
+        load
+    }
+}

@@ -1,0 +1,164 @@
+//! The command's flags, and the options that they stand for.
+
+mod cues;
+mod decoding;
+mod load;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::builder::BoolishValueParser;
+use clap::{Arg, ArgGroup, Parser};
+use clap_complete::Shell;
+
+pub use self::cues::CueFlags;
+pub use self::decoding::DecodingFlags;
+pub use self::load::LoadFlags;
+use crate::command::{phrases, values};
+use crate::{LiveOptions, LoadOptions, Options, RawFormat};
+
+const EXAMPLES: &str = "\
+Examples:
+  rushlight talk.mp3
+  rushlight --model turbo -f srt --max-line-width 42 -o subtitles *.mp4
+  rushlight --boost Sinkhorn --ban 'thanks for watching' lecture.m4a
+  ffmpeg -i stream.ts -f wav - | rushlight -
+  arecord -q -f S16_LE -r 16000 | rushlight --live
+  rushlight serve --help
+
+Flags may be written as openai-whisper's are: --word_timestamps True.
+Exit status: 0 all done, 1 an input or the model failed, 2 bad usage.";
+
+/// The flags that need a recording to end.
+const NOT_LIVE: [&str; 3] = ["output_dir", "clip_timestamps", "profile"];
+
+trait Switch {
+    /// A flag that may be given a truth value. The argument is there for the attribute syntax.
+    fn switch(self, _: ()) -> Self;
+}
+
+impl Switch for Arg {
+    fn switch(self, (): ()) -> Self {
+        let optional_value = self.num_args(0..=1).require_equals(true).default_missing_value("true");
+        optional_value.value_parser(BoolishValueParser::new()).value_name("BOOL").hide_possible_values(true)
+    }
+}
+
+/// Transcribe speech with Whisper.
+#[derive(Parser)]
+#[command(name = "rushlight", version, after_help = EXAMPLES, allow_negative_numbers = true, args_override_self = true)]
+#[command(group = ArgGroup::new("listening").args(["live", "microphone"]).multiple(true))]
+pub struct Flags {
+    /// Audio or video files, or - for standard input
+    #[arg(value_name = "FILE", required_unless_present_any = ["live", "microphone"])]
+    pub files: Vec<PathBuf>,
+    /// The input is PCM with no header, such as s16le:16000:1
+    #[arg(long, value_name = "ENCODING:RATE:CHANNELS", value_parser = values::raw_format)]
+    pub raw: Option<RawFormat>,
+
+    /// Write the words as they are spoken, from standard input or one FILE
+    #[arg(long, conflicts_with_all = NOT_LIVE, help_heading = "Live")]
+    live: bool,
+    /// Listen to the default microphone, or the one with this name
+    #[arg(long, value_name = "NAME", conflicts_with_all = NOT_LIVE, conflicts_with_all = ["files", "raw"], help_heading = "Live")]
+    pub microphone: Option<Option<String>>,
+    /// Decode after this much new audio; more takes less CPU time [default: 0.4]
+    #[arg(long, value_name = "SECONDS", requires = "listening", help_heading = "Live")]
+    step: Option<f64>,
+    /// The silence that ends an utterance [default: 0.8]
+    #[arg(long, value_name = "SECONDS", requires = "listening", help_heading = "Live")]
+    pause: Option<f64>,
+
+    /// A short name (tiny, base, small, medium, large-v3, turbo, ...), a hub repository or a folder
+    #[arg(long, short, default_value = "base", help_heading = "Model")]
+    pub model: String,
+    #[command(flatten)]
+    load: LoadFlags,
+    /// Windows decoded together [default: to suit the model]
+    #[arg(long, value_name = "N", help_heading = "Model")]
+    batch_size: Option<usize>,
+
+    #[command(flatten)]
+    decoding: DecodingFlags,
+    /// Boosts, one to a line
+    #[arg(long, value_name = "FILE", help_heading = "Steering")]
+    boost_file: Vec<PathBuf>,
+    /// Bans, one to a line
+    #[arg(long, value_name = "FILE", help_heading = "Steering")]
+    ban_file: Vec<PathBuf>,
+
+    /// With all, files go to --output-dir or the current folder
+    #[arg(long, short = 'f', value_name = "FORMAT", default_value = "txt", value_parser = values::format_names(), help_heading = "Output")]
+    pub output_format: String,
+    /// Write DIR/STEM.FORMAT, not to standard output
+    #[arg(long, short, value_name = "DIR", help_heading = "Output")]
+    pub output_dir: Option<PathBuf>,
+    #[command(flatten)]
+    pub cues: CueFlags,
+    /// Show no progress or notes, only warnings and errors
+    #[arg(long, short, switch = (), help_heading = "Output")]
+    quiet: Option<bool>,
+    /// True also prints the text when writing files; False is --quiet
+    #[arg(long, hide_short_help = true, switch = (), help_heading = "Output")]
+    pub verbose: Option<bool>,
+    /// Show the evidence and the verdict for each attempt at a window
+    #[arg(long, switch = (), help_heading = "Output")]
+    explain: Option<bool>,
+    /// Show the time spent in each stage
+    #[arg(long, hide_short_help = true, help_heading = "Output")]
+    pub profile: bool,
+    /// Print a completion script for a shell
+    #[arg(long, value_name = "SHELL", exclusive = true, help_heading = "Output")]
+    pub completions: Option<Shell>,
+}
+
+/// The flag that sets one of the library's options.
+pub fn name_of(option: &str) -> String {
+    match option {
+        "boosts" => "boost".into(),
+        "bans" => "ban".into(),
+        _ => option.replace('_', "-"),
+    }
+}
+
+fn is_on(switch: Option<bool>) -> bool {
+    switch == Some(true)
+}
+
+/// Overrules an option if its flag was given.
+fn set<T>(option: &mut T, flag: Option<T>) {
+    if let Some(value) = flag {
+        *option = value;
+    }
+}
+
+impl Flags {
+    pub fn is_quiet(&self) -> bool {
+        is_on(self.quiet) || self.verbose == Some(false)
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.live || self.microphone.is_some()
+    }
+
+    pub fn live_options(&self) -> Result<LiveOptions> {
+        let mut live = LiveOptions::default();
+        set(&mut live.step, self.step);
+        set(&mut live.pause, self.pause);
+        live.validate()?;
+        Ok(live)
+    }
+
+    pub fn load_options(&self) -> LoadOptions {
+        self.load.options(is_on(self.decoding.exact))
+    }
+
+    pub fn options(&self) -> Result<Options> {
+        let mut options = self.decoding.options(&self.cues.options())?;
+        options.boosts.extend(phrases::from_files(&self.boost_file, phrases::boost)?);
+        options.bans.extend(phrases::from_files(&self.ban_file, phrases::ban)?);
+        (options.batch_size, options.explain) = (self.batch_size, is_on(self.explain));
+        options.validate()?;
+        Ok(options)
+    }
+}

@@ -1,0 +1,75 @@
+//! A transcript, in each of OpenAI's formats.
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use serde_json::{Value, json};
+
+use super::order::{Order, ResponseFormat};
+use crate::command::serve::error::ApiError;
+use crate::command::serve::models::language_name;
+use crate::output::{self, Format};
+use crate::{Segment, Task, Transcript, Word};
+
+pub fn whole(order: &Order, transcript: &Transcript) -> Result<Response, ApiError> {
+    let mut body = match order.format {
+        ResponseFormat::Text => return Ok(format!("{}\n", transcript.text.trim()).into_response()),
+        ResponseFormat::Subtitles(format) => return Ok(file(order, format, transcript)?.into_response()),
+        ResponseFormat::Json => summary(order, transcript)?,
+        ResponseFormat::VerboseJson => verbose(order, transcript)?,
+    };
+    body["usage"] = json!({"type": "duration", "seconds": transcript.duration.ceil() as u64});
+    Ok(Json(body).into_response())
+}
+
+/// What every answer in JSON has, a stream's last event included.
+pub fn summary(order: &Order, transcript: &Transcript) -> Result<Value, ApiError> {
+    let mut body = json!({"text": transcript.text.trim()});
+    if !transcript.language.is_empty() {
+        body["languages"] = json!([{"code": transcript.language}]);
+    }
+    if !transcript.warnings.is_empty() {
+        body["warnings"] = json!(transcript.warnings);
+    }
+    if order.include.logprobs {
+        body["logprobs"] = order.model.logprobs(&transcript.segments).into();
+    }
+    for &format in Format::ALL.iter().filter(|_| order.include.files) {
+        body["files"][format.extension()] = file(order, format, transcript)?.into();
+    }
+    Ok(body)
+}
+
+fn verbose(order: &Order, transcript: &Transcript) -> Result<Value, ApiError> {
+    let (mut body, task) = (summary(order, transcript)?, order.options.task);
+    let code = if task == Task::Translate { "en" } else { &transcript.language };
+    body["task"] = task.to_string().into();
+    body["language"] = language_name(code).into();
+    body["duration"] = transcript.duration.into();
+    body["segments"] = transcript.segments.iter().map(segment).collect();
+    if order.options.word_timestamps {
+        body["words"] =
+            transcript.segments.iter().flat_map(|it| it.words.iter().flatten()).map(word).collect();
+    }
+    Ok(body)
+}
+
+fn segment(segment: &Segment) -> Value {
+    let Segment { id, seek, start, end, text, tokens, temperature, .. } = segment;
+    json!({
+        "id": id, "seek": seek, "start": start, "end": end, "text": text, "tokens": tokens, "temperature": temperature,
+        "avg_logprob": segment.avg_logprob,
+        "compression_ratio": segment.compression_ratio,
+        "no_speech_prob": segment.no_speech_prob,
+    })
+}
+
+fn word(word: &Word) -> Value {
+    json!({"word": word.word.trim(), "start": word.start, "end": word.end, "probability": word.probability})
+}
+
+/// What the command would write.
+fn file(order: &Order, format: Format, transcript: &Transcript) -> Result<String, ApiError> {
+    let mut bytes = Vec::new();
+    output::write(&mut bytes, format, &order.cues, transcript).map_err(ApiError::internal)?;
+    String::from_utf8(bytes).map_err(ApiError::internal)
+}

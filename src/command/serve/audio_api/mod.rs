@@ -1,0 +1,63 @@
+//! OpenAI's `/v1/audio/transcriptions` and `/translations`.
+
+mod answer;
+mod events;
+mod order;
+mod upload;
+
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::{Request, State};
+use axum::response::Response;
+
+use self::order::Order;
+use super::connections::discard;
+use super::error::ApiError;
+use super::job::Job;
+use super::record::Record;
+use super::state::Server;
+use crate::{Audio, Task};
+
+pub async fn transcribe(
+    State(server): State<Arc<Server>>,
+    Extension(record): Extension<Record>,
+    request: Request,
+) -> Result<Response, ApiError> {
+    respond(&server, record, request, Task::Transcribe).await
+}
+
+pub async fn translate(
+    State(server): State<Arc<Server>>,
+    Extension(record): Extension<Record>,
+    request: Request,
+) -> Result<Response, ApiError> {
+    respond(&server, record, request, Task::Translate).await
+}
+
+async fn respond(
+    server: &Server,
+    record: Record,
+    request: Request,
+    task: Task,
+) -> Result<Response, ApiError> {
+    let (head, body) = request.into_parts();
+    let mut body = body.into_data_stream();
+    let received = match server.requests.take() {
+        Ok(place) => upload::receive(&head.headers, &mut body, &server.limits).await.map(|it| (place, it)),
+        Err(error) => Err(error),
+    };
+    discard(body);
+    let (place, upload) = received?;
+
+    let order = Order::new(&server.models, upload.fields, task)?;
+    let (name, file) =
+        upload.file.ok_or_else(|| ApiError::field("file", "is missing; send the audio in it"))?;
+    let audio = Audio::bounded(name, file, server.limits.max_duration);
+    let job = Job::start(&order.model, audio, &order.options, place, record)?;
+    if order.is_streamed {
+        events::stream(order, job).await
+    } else {
+        answer::whole(&order, &job.transcript().await?)
+    }
+}
