@@ -1,6 +1,8 @@
 //! Times clips transcribed from eight threads, beside the same clips in one `stream` call.
 //!
 //!     cargo bench --bench callers -- CLIP...
+//!
+//! With `--loop` first, it prints only the seconds that they take one after another, for `python_loop.py`.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
@@ -42,6 +44,11 @@ fn main() -> Result<()> {
     let clips: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     ensure!(!clips.is_empty(), "name some audio files");
     let (transcriber, mut ratios) = (Transcriber::load("base")?, Vec::new());
+    if clips[0] == "--loop" {
+        let transcribe = |clip: &String| transcriber.transcribe(clip.as_str(), &Options::default()).map(drop);
+        println!("{}", seconds(|| clips[1..].iter().try_for_each(transcribe))?);
+        return Ok(());
+    }
     for _ in 0..ROUNDS {
         let alone = seconds(|| in_one_stream(&transcriber, &clips))?;
         ratios.push(seconds(|| from_threads(&transcriber, &clips))? / alone);

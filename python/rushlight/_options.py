@@ -1,0 +1,60 @@
+"""The keyword arguments of `Transcriber`, for type checkers. They are the Rust library's options, by the same names."""
+
+import os
+from collections.abc import Sequence
+from typing import TypedDict
+
+
+class LoadOptions(TypedDict, total=False):
+    device: str
+    precision: str
+    threads: int | None
+    revision: str | None
+    offline: bool
+    cache_dir: str | os.PathLike[str] | None
+    token: str | None
+
+
+class Options(TypedDict, total=False):
+    exact: bool
+    language: str | None
+    allowed_languages: Sequence[str]
+    language_per_window: bool
+    task: str
+    initial_prompt: str | None
+    carry_initial_prompt: bool
+    condition_on_previous_text: bool
+    timestamps: bool
+    word_timestamps: bool
+    prepend_punctuations: str
+    append_punctuations: str
+    clip_timestamps: Sequence[float]
+    temperature: float
+    temperature_increment_on_fallback: float | None
+    top_k: int
+    top_p: float
+    seed: int
+    beam_size: int | None
+    patience: float
+    best_of: int
+    length_penalty: float | None
+    compression_ratio_threshold: float | None
+    logprob_threshold: float | None
+    no_speech_threshold: float | None
+    hallucination_silence_threshold: float | None
+    suppress_model_tokens: bool
+    suppress_tokens: Sequence[int]
+    logit_bias: dict[int, float]
+    boosts: Sequence[str] | dict[str, float]
+    bans: Sequence[str]
+    detect_speech: bool
+    fold_padding: bool
+    fold_audio: bool
+    batch_size: int | None
+
+
+class CueOptions(TypedDict, total=False):
+    max_line_width: int | None
+    max_line_count: int | None
+    max_words_per_line: int | None
+    highlight_words: bool

@@ -1,0 +1,92 @@
+"""What a transcription gives. `Word` and `Segment` have exactly faster-whisper's fields."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, fields
+from typing import TYPE_CHECKING, Any
+
+from rushlight import _native
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from rushlight._options import CueOptions
+
+
+@dataclass
+class Word:
+    start: float
+    end: float
+    word: str
+    probability: float
+
+    def _asdict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass
+class Segment:
+    id: int
+    seek: int
+    start: float
+    end: float
+    text: str
+    tokens: list[int]
+    avg_logprob: float
+    compression_ratio: float
+    no_speech_prob: float
+    words: list[Word] | None
+    temperature: float | None
+
+    def _asdict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def word_of(data: dict[str, Any]) -> Word:
+    return Word(data["start"], data["end"], data["word"], data["probability"])
+
+
+def segment_of(data: dict[str, Any]) -> Segment:
+    """Its `id` counts from 1, as in faster-whisper."""
+    words = [word_of(word) for word in data["words"]] if "words" in data else None
+    values: dict[str, Any] = data | {"id": data["id"] + 1, "words": words}
+    return Segment(**{it.name: values[it.name] for it in fields(Segment)})
+
+
+@dataclass
+class Transcript:
+    """One recording's result. `language` is empty if none was given and there was no speech to detect it from."""
+
+    text: str
+    segments: list[Segment]
+    language: str
+    language_probabilities: dict[str, float]
+    duration: float
+    warnings: list[str]
+    _json: dict[str, Any] = field(repr=False, compare=False)
+
+    def format(self, format: str, **cues: Unpack[CueOptions]) -> str:
+        """As the command writes it: txt, json, srt, vtt or tsv. For changed segments, see `format_segments`."""
+        return _native.render(json.dumps(self._json), format, cues)
+
+
+def transcript_of(data: dict[str, Any]) -> Transcript:
+    segments, probabilities = [segment_of(it) for it in data["segments"]], data.get("language_probabilities", {})
+    warnings = data.get("warnings", [])
+    return Transcript(data["text"], segments, data["language"], probabilities, data["duration"], warnings, data)
+
+
+def format_segments(segments: Iterable[Segment], format: str, language: str = "", **cues: Unpack[CueOptions]) -> str:
+    """Segments as txt, json, srt, vtt or tsv. Cues that are cut within a segment need word times."""
+    entries: list[dict[str, Any]] = [
+        asdict(segment) | {"id": index, "language": language} for index, segment in enumerate(segments)
+    ]
+    for entry in entries:
+        entry["temperature"] = entry["temperature"] or 0.0
+        for word in entry["words"] or []:
+            word |= {"attention_center": (word["start"] + word["end"]) / 2, "attention_spread": 0.0}
+    text, duration = "".join(it["text"] for it in entries), max((it["end"] for it in entries), default=0.0)
+    transcript = {"text": text, "segments": entries, "language": language, "duration": duration}
+    return _native.render(json.dumps(transcript), format, cues)

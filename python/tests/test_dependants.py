@@ -1,0 +1,58 @@
+"""Programs that were written for faster-whisper, with this package standing in for it."""
+
+import asyncio
+import json
+import socket
+
+import pytest
+from conftest import HEARD, SAMPLE, python
+from wyoming.asr import Transcribe
+from wyoming.audio import AudioChunk, AudioStart, AudioStop
+from wyoming.client import AsyncTcpClient
+
+# Were the real one used, it would fail to import CTranslate2.
+STAND_IN = "import sys, rushlight; sys.modules['ctranslate2'] = None; rushlight.replace_faster_whisper(); "
+
+
+@pytest.mark.parametrize("flags", [[], ["--batched", "True", "--word_timestamps", "True", "--compute_type", "int8"]])
+def test_whisper_ctranslate2(tmp_path, flags):
+    script = STAND_IN + "from whisper_ctranslate2.whisper_ctranslate2 import main; main()"
+    assert python(script, SAMPLE, "--model", "tiny", "--output_dir", tmp_path, *flags).wait(300) == 0
+    assert HEARD in json.loads((tmp_path / "hello.json").read_text())["text"]
+    assert "morning" in (tmp_path / "hello.srt").read_text()
+
+
+def test_wyoming_faster_whisper(tmp_path, samples):
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    flags = [
+        "--model",
+        "tiny-int8",
+        "--uri",
+        f"tcp://127.0.0.1:{port}",
+        "--data-dir",
+        tmp_path,
+        "--download-dir",
+        HF_HUB_CACHE,
+    ]
+    server = python(STAND_IN + "from wyoming_faster_whisper.__main__ import run; run()", *flags)
+
+    async def speak():
+        client = AsyncTcpClient("127.0.0.1", port)
+        while server.poll() is None:
+            try:
+                await client.connect()
+                break
+            except OSError:
+                await asyncio.sleep(0.2)
+        chunk = AudioChunk(16000, 2, 1, (samples * 32767).astype("<i2").tobytes())
+        for event in (Transcribe(language="en"), AudioStart(16000, 2, 1), chunk, AudioStop()):
+            await client.write_event(event.event())
+        return (await client.read_event()).data["text"]
+
+    try:
+        assert HEARD in asyncio.run(asyncio.wait_for(speak(), 300))
+    finally:
+        server.kill()

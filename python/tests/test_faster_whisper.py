@@ -1,0 +1,210 @@
+import dataclasses
+import inspect
+import io
+import types
+import wave
+
+import faster_whisper
+import numpy as np
+import pytest
+from conftest import HEARD, SAMPLE, command_json
+
+import rushlight
+from rushlight import BatchedInferencePipeline, IgnoredArgumentWarning, WhisperModel, decode_audio
+
+pytestmark = pytest.mark.filterwarnings("error")
+BEAMS = ["--beam-size", "5", "--best-of", "5"]
+SEQUENTIAL = [*BEAMS, "--condition-on-previous-text", "--carry-initial-prompt=False", "--detect-speech=False"]
+
+
+def text(result):
+    return "".join(segment.text for segment in result[0])
+
+
+def wav(channels, rate=16000):
+    with wave.open(file := io.BytesIO(), "wb") as writer:
+        writer.setparams((len(channels), 2, rate, 0, "NONE", ""))
+        writer.writeframes((np.stack(channels, axis=1) * 32767).astype("<i2").tobytes())
+    return file.getvalue()
+
+
+def test_the_arguments_and_the_fields_are_faster_whispers():
+    def parameters(function):
+        found = inspect.signature(function).parameters.values()
+        plain = (it for it in found if it.kind != it.KEYWORD_ONLY)
+        return [(it.name, list(it.default) if isinstance(it.default, tuple) else it.default) for it in plain]
+
+    methods = ["WhisperModel", "WhisperModel.transcribe", "WhisperModel.detect_language", "BatchedInferencePipeline"]
+    for name in [*methods, "BatchedInferencePipeline.transcribe", "decode_audio", "download_model", "format_timestamp"]:
+        assert parameters(eval(f"rushlight.{name}")) == parameters(eval(f"faster_whisper.{name}")), name
+    for name in ["Segment", "Word", "TranscriptionInfo", "TranscriptionOptions"]:
+        ours, theirs = (dataclasses.fields(getattr(it.transcribe, name)) for it in (rushlight, faster_whisper))
+        assert [it.name for it in ours] == [it.name for it in theirs]
+    assert dataclasses.asdict(rushlight.vad.VadOptions()) == dataclasses.asdict(faster_whisper.vad.VadOptions())
+    assert set(rushlight.tokenizer._LANGUAGE_CODES) == set(faster_whisper.tokenizer._LANGUAGE_CODES)
+    assert set(rushlight.available_models()) == set(faster_whisper.available_models())
+    for arguments in [(0,), (59.9996,), (61.5, True, ","), (3600,), (360_000.25,)]:
+        assert rushlight.format_timestamp(*arguments) == faster_whisper.format_timestamp(*arguments)
+
+
+def test_each_of_its_model_names_means_the_original():
+    for size, repo in faster_whisper.utils._MODELS.items():
+        alias = {"large": "large-v3", "turbo": "large-v3-turbo"}.get(size, size)
+        assert rushlight.utils._original(repo) == alias
+    for name in ["rhasspy/faster-whisper-tiny-int8", "tiny-int8", "guillaumekln/faster-whisper-tiny"]:
+        assert rushlight.utils._original(name) == "tiny"
+    assert rushlight.utils._original("someone/faster-whisper-tiny") == "someone/faster-whisper-tiny"
+
+
+@pytest.mark.parametrize("repeats", [1, 5])
+@pytest.mark.parametrize(
+    ("is_batched", "arguments", "flags"),
+    [
+        (False, {}, SEQUENTIAL),
+        (False, {"beam_size": 1, "vad_filter": True, "condition_on_previous_text": False}, ["--best-of", "5"]),
+        (
+            False,
+            {"initial_prompt": "Trains.", "clip_timestamps": "1,5"},
+            [*SEQUENTIAL, "--initial-prompt=Trains.", "--clip-timestamps=1,5"],
+        ),
+        (True, {"hotwords": "Ada Lovelace, coat"}, [*BEAMS, "--no-timestamps", "--boost=Ada Lovelace", "--boost=coat"]),
+    ],
+)
+def test_the_result_is_the_commands_for_the_same_options(
+    model, samples, tmp_path, repeats, is_batched, arguments, flags
+):
+    (file := tmp_path / "talk.wav").write_bytes(wav([np.tile(samples, repeats)]))
+    expected = command_json("--word-timestamps", *flags, file=file)
+    segments, info = (BatchedInferencePipeline(model) if is_batched else model).transcribe(
+        file, word_timestamps=True, **arguments
+    )
+    assert isinstance(segments, types.GeneratorType)
+    segments = list(segments)
+    assert [(it.id - 1, it.start, it.end, it.text) for it in segments] == [
+        (it["id"], it["start"], it["end"], it["text"]) for it in expected["segments"]
+    ]
+    assert segments[0].words[1]._asdict().items() <= expected["segments"][0]["words"][1].items()
+    assert (info.language, info.duration) == ("en", expected["duration"])
+    assert info.language_probability == pytest.approx(expected["language_probabilities"]["en"], abs=0.02)
+    assert dataclasses.asdict(info)["transcription_options"]["word_timestamps"]
+
+
+def test_audio_is_a_path_a_file_or_an_array(model, samples):
+    expected = text(model.transcribe(str(SAMPLE), "en"))
+    assert HEARD in expected
+    with SAMPLE.open("rb") as file:
+        arrays = [
+            samples.astype(">f8"),
+            np.repeat(samples, 2)[::2],
+            (samples * 32768).astype(np.int16),
+            samples[:, None],
+        ]
+        for audio in [file, io.BytesIO(SAMPLE.read_bytes()), *arrays]:
+            assert text(model.transcribe(audio, "en")) == expected
+
+
+def test_nothing_is_decoded_until_the_segments_are_read(model, samples):
+    steps = model.transcriber._model.batch_counts()
+    segments, info = model.transcribe(np.concatenate([np.tile(samples, 4), np.zeros(160_000)]), vad_filter=True)
+    assert info.language == "en" and 8 < info.duration - info.duration_after_vad < 11
+    assert model.transcriber._model.batch_counts() == steps
+    assert "morning" in next(segments).text
+
+
+def test_silence_and_nothing_have_a_language_and_no_segments(model):
+    for audio in [np.zeros(0), np.zeros(32000)]:
+        segments, info = model.transcribe(audio, vad_filter=True)
+        assert (list(segments), info.language, info.language_probability, info.duration_after_vad) == ([], "en", 0, 0)
+    assert list(model.transcribe(np.zeros(0))[0]) == []
+
+
+def test_the_language_is_detected(model, samples):
+    language, probability, ranked = model.detect_language(samples)
+    assert (language, probability) == ranked[0] and language == "en" and 0.9 < probability <= 1
+    assert "de" in model.supported_languages and model.transcribe(samples, "German")[1].language == "de"
+
+
+def test_steering_and_prompts_in_tokens(model):
+    assert "morning" not in text(model.transcribe(SAMPLE, bans=["morning"]))
+    assert "mourning" in text(model.transcribe(SAMPLE, beam_size=1, hotwords="coat", boosts={"mourning": 30}))
+    prompted = [next(model.transcribe(SAMPLE, initial_prompt=it)[0]).avg_logprob for it in (iter([264]), "the", None)]
+    assert prompted[0] == prompted[1] != prompted[2]
+    assert rushlight._arguments.phrases("Ada Sinkhorn") == ["Ada", "Sinkhorn"]
+    assert rushlight._arguments.phrases("Ada Lovelace, Sinkhorn.") == ["Ada Lovelace", "Sinkhorn"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    {
+        "length_penalty": 2,
+        "repetition_penalty": 1.1,
+        "no_repeat_ngram_size": 3,
+        "temperature": [0, 0.2, 0.4],
+        "prompt_reset_on_temperature": 0.1,
+        "prefix": "The",
+        "suppress_blank": False,
+        "max_initial_timestamp": 0,
+        "vad_parameters": {"threshold": 0.9},
+        "max_new_tokens": 5,
+        "chunk_length": 10,
+        "hallucination_silence_threshold": 2,
+        "language_detection_threshold": 0.9,
+        "language_detection_segments": 3,
+    }.items(),
+)
+def test_what_cannot_be_honoured_warns_at_the_callers_line(model, name, value):
+    with pytest.warns(IgnoredArgumentWarning, match=f"{name}.* is ignored: ") as caught:
+        model.transcribe(SAMPLE, "en", **{name: value})
+    assert [it.filename for it in caught] == [__file__]
+
+
+def test_usual_values_in_other_forms_do_not_warn(model):
+    for temperature in [0, [0.0], tuple(np.arange(0, 1 + 1e-6, 0.2)), np.array([0, 0.5, 1]), [0, 0.3, 0.6, 0.9]]:
+        model.transcribe(SAMPLE, "en", temperature=temperature, vad_parameters={"threshold": 0.5}, suppress_tokens=None)
+
+
+@pytest.mark.parametrize(
+    ("audio", "arguments", "kind", "cause"),
+    [
+        ("missing.wav", {}, FileNotFoundError, "missing.wav"),
+        (io.BytesIO(b"These are notes.\n" * 99), {}, rushlight.AudioError, "the audio: "),
+        (io.StringIO("text"), {}, TypeError, "binary mode"),
+        (np.zeros((2, 99)), {}, ValueError, "mono"),
+        (None, {}, TypeError, "array of floats"),
+        (SAMPLE, {"language": "zz"}, ValueError, "language"),
+        (SAMPLE, {"task": "sing"}, ValueError, "task"),
+        (SAMPLE, {"beam_size": -1}, ValueError, "beam_size"),
+        (SAMPLE, {"beam_size": 1000}, ValueError, "beam_size"),
+        (SAMPLE, {"bans": "one"}, TypeError, "bans"),
+        (SAMPLE, {"vad_parameters": {"treshold": 1}}, TypeError, "treshold"),
+    ],
+)
+def test_bad_input_raises_at_the_call_and_names_its_cause(model, audio, arguments, kind, cause):
+    with pytest.raises(kind, match=cause):
+        model.transcribe(audio, **arguments)
+
+
+def test_loading(tmp_path):
+    with pytest.raises(ValueError, match="unknown model"):
+        WhisperModel("huge")
+    with pytest.raises(ValueError, match="compute_type"):
+        WhisperModel("tiny", compute_type="int4")
+    with pytest.raises(FileNotFoundError, match="not in the cache"):
+        WhisperModel("tiny", download_root=tmp_path, local_files_only=True)
+    folder = rushlight.download_model("Systran/faster-whisper-tiny", tmp_path / "tiny")
+    with pytest.warns(IgnoredArgumentWarning, match="flash_attention"):
+        model = WhisperModel(folder, compute_type="float32", flash_attention=True)
+    assert model.transcriber.precision == "f32" and HEARD in text(model.transcribe(SAMPLE, beam_size=1))
+
+
+def test_decode_audio_gives_any_rate_and_each_side():
+    tone = 0.5 * np.sin(np.arange(44100) * 2 * np.pi * 440 / 44100)
+    content = wav([tone, 0 * tone], 44100)
+    for rate in (8000, 16000, 48000):
+        left, right = decode_audio(io.BytesIO(content), rate, split_stereo=True)
+        expected = 0.5 * np.sin(np.arange(rate) * 2 * np.pi * 440 / rate)
+        assert left.dtype == np.float32 and left.flags.writeable and not right.any()
+        assert np.abs(left - expected)[600:-600].max() < 1e-3
+        assert np.abs(decode_audio(io.BytesIO(content), rate) - left / 2).max() < 1e-6
+    with pytest.warns(rushlight.TranscriptWarning, match="ends early"):
+        decode_audio(content[:50_000])
