@@ -24,6 +24,7 @@ pub mod decode;
 mod engine;
 mod error;
 mod hub;
+mod languages;
 mod live;
 pub mod ops;
 pub mod output;
@@ -36,9 +37,9 @@ mod transcript;
 mod waveform;
 mod whisper;
 
-#[cfg(feature = "audio")]
-pub use audio::RawFormat;
 pub use audio::{Audio, AudioError, AudioSender};
+#[cfg(feature = "audio")]
+pub use audio::{RawFormat, TrackChoice};
 pub use cancel::Cancel;
 /// The version of candle whose tensors [`decode`] and [`ops`] take.
 pub use candle_core;

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use crate::engine::Engine;
 use crate::transcribe::{Goal, OptionalDetector};
-use crate::whisper::checkpoint::Tokens;
 use crate::whisper::load::{self, Placement};
 use crate::{
     Audio, Device, Error, Event, Events, LiveEvents, LiveOptions, LoadOptions, Options, Precision,
@@ -100,7 +99,7 @@ impl Transcriber {
 
     /// Every language that a Whisper model may have: its code, and its English name in lower case.
     pub fn known_languages() -> impl Iterator<Item = (&'static str, &'static str)> {
-        Tokens::known_languages()
+        crate::languages::all()
     }
 
     /// The codes of the languages that the model has.

@@ -23,9 +23,15 @@ pub struct Transcript {
     /// What went wrong without stopping the work, such as a file that ends early.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// What was chosen for the user, such as one of several audio tracks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     /// The parts of the recording that were judged to hold no speech, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dropped: Vec<DroppedSpan>,
+    /// The input's name. The command sets it, and the library does not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
 }
 
 /// A part of the recording that gave no text, with its times in seconds from the recording's start.
@@ -69,6 +75,9 @@ pub struct Segment {
     pub no_speech_prob: f32,
     /// The code of the language that its window was decoded in.
     pub language: String,
+    /// Who says it, if speakers were told apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speaker: Option<String>,
     /// Its words, if word timestamps were asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub words: Option<Vec<Word>>,
@@ -90,6 +99,9 @@ pub struct Word {
     pub attention_center: f64,
     /// The standard deviation of that attention, in seconds.
     pub attention_spread: f64,
+    /// Who says it, if speakers were told apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speaker: Option<String>,
     /// Its tokens. They are not in the JSON.
     #[serde(skip)]
     pub tokens: Vec<Token>,

@@ -79,7 +79,7 @@ impl Audio {
         Ok(Waveform {
             samples,
             speech: detect_speech.then(|| speech.seconds()),
-            warnings: stream.take_warnings(),
+            warnings: [stream.take_warnings(), stream.notes].concat(),
         })
     }
 }

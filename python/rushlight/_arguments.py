@@ -89,7 +89,7 @@ def clips(given: str | Sequence[Any] | None) -> list[float]:
 
 def language_code(language: str | None) -> str:
     """A language may be given by its name too."""
-    name = (language or "").strip().lower()
+    name = re.split("[-_]", (language or "").strip().lower())[0]
     return next((code for code, known in known_languages() if known == name), name)
 
 
@@ -101,7 +101,7 @@ def phrases(hotwords: str | None) -> list[str]:
 
 def options(given: Mapping[str, Any], is_batched: bool, is_multilingual: bool) -> Options:
     check_fixed(given)
-    language, per_window = given["language"], given["multilingual"]
+    language, per_window = None if given["language"] == "auto" else given["language"], given["multilingual"]
     if not is_multilingual and (per_window or language not in (None, "en")):
         ignore("multilingual" if per_window else f"language={language!r}", "the model knows only English")
     silence = given["hallucination_silence_threshold"]
@@ -114,6 +114,7 @@ def options(given: Mapping[str, Any], is_batched: bool, is_multilingual: bool) -
     return {
         "language": (None if per_window else language) if is_multilingual else "en",
         "language_per_window": per_window and is_multilingual,
+        "use_saved_language": False,
         "task": given["task"],
         "initial_prompt": given["initial_prompt"],
         # In faster-whisper a batch's windows are independent, and each has the prompt.

@@ -51,6 +51,11 @@ class Options(TypedDict, total=False):
     fold_padding: bool
     fold_audio: bool
     batch_size: int | None
+    per_channel: bool
+    speakers: Sequence[str]
+    use_saved_language: bool
+    track: int | str | None
+    ffmpeg: bool
 
 
 class CueOptions(TypedDict, total=False):
@@ -58,3 +63,8 @@ class CueOptions(TypedDict, total=False):
     max_line_count: int | None
     max_words_per_line: int | None
     highlight_words: bool
+    subtitles: bool
+    min_duration: float | None
+    max_duration: float | None
+    min_gap: float | None
+    max_characters_per_second: int | None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from rushlight import _native
 
@@ -39,9 +39,16 @@ class Segment:
     no_speech_prob: float
     words: list[Word] | None
     temperature: float | None
+    # Not a field, since programs take its presence in a dict to mean that there are speakers.
+    speaker = cast("str | None", None)
 
     def _asdict(self) -> dict[str, Any]:
         return asdict(self)
+
+
+@dataclass
+class SpokenSegment(Segment):
+    speaker: str | None = None
 
 
 def word_of(data: dict[str, Any]) -> Word:
@@ -52,7 +59,8 @@ def segment_of(data: dict[str, Any]) -> Segment:
     """Its `id` counts from 1, as in faster-whisper."""
     words = [word_of(word) for word in data["words"]] if "words" in data else None
     values: dict[str, Any] = data | {"id": data["id"] + 1, "words": words}
-    return Segment(**{it.name: values[it.name] for it in fields(Segment)})
+    kind = SpokenSegment if "speaker" in data else Segment
+    return kind(**{it.name: values[it.name] for it in fields(kind)})
 
 
 @dataclass
@@ -74,7 +82,7 @@ class Transcript:
 
 def transcript_of(data: dict[str, Any]) -> Transcript:
     segments, probabilities = [segment_of(it) for it in data["segments"]], data.get("language_probabilities", {})
-    warnings = data.get("warnings", [])
+    warnings = data.get("warnings", []) + data.get("notes", [])
     return Transcript(data["text"], segments, data["language"], probabilities, data["duration"], warnings, data)
 
 

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 def _segment(event: Event) -> Segment | None:
     if isinstance(event, Exception):
         raise event
-    for warning in event.get("transcript", {}).get("warnings", []):
+    whole = event.get("transcript", {})
+    for warning in whole.get("warnings", []) + whole.get("notes", []):
         warn(warning, TranscriptWarning)
     return segment_of(event["segment"]) if event["type"] == "segment" else None
 

@@ -62,7 +62,8 @@ impl Audio {
         Self(Origin::Samples(floats(float32), sample_rate))
     }
 
-    /// Its samples, the seconds of speech if they are to be detected, and warnings.
+    /// Its samples, the seconds of speech if they are to be detected, and warnings. Programs written for
+    /// faster-whisper expect all of ffmpeg's formats.
     fn read(
         &self,
         py: Python<'_>,
@@ -70,7 +71,7 @@ impl Audio {
         channel: Option<usize>,
         detect_speech: bool,
     ) -> PyResult<(Self, Option<f64>, Vec<String>)> {
-        let (audio, mut options) = (py.detach(|| self.open()), ReadOptions::default());
+        let (audio, mut options) = (py.detach(|| self.open().with_ffmpeg()), ReadOptions::default());
         (options.sample_rate, options.channel, options.detect_speech) = (sample_rate, channel, detect_speech);
         let read = on_thread(py, move |cancel| {
             options.cancel = Some(cancel);

@@ -58,8 +58,8 @@ impl Model {
         audio: &Audio,
         options: &Bound<'_, PyDict>,
     ) -> PyResult<Vec<(String, f32)>> {
-        let (model, mut options) = (self.0.get()?.clone(), options::transcription(options)?);
-        let audio = py.detach(|| audio.open());
+        let (model, (mut options, prepare)) = (self.0.get()?.clone(), options::for_recordings(options)?);
+        let audio = py.detach(|| prepare(audio.open()));
         on_thread(py, move |cancel| {
             options.cancel = Some(cancel);
             model.detect_language(audio, &options)
@@ -67,8 +67,9 @@ impl Model {
     }
 
     fn start(&self, py: Python<'_>, inputs: Vec<Py<Audio>>, options: &Bound<'_, PyDict>) -> PyResult<Job> {
-        let (model, options) = (self.0.get()?, options::transcription(options)?);
-        let events = py.detach(|| model.stream(inputs.iter().map(|audio| audio.get().open()), &options));
+        let (model, (options, prepare)) = (self.0.get()?, options::for_recordings(options)?);
+        let events =
+            py.detach(|| model.stream(inputs.iter().map(|audio| prepare(audio.get().open())), &options));
         Ok(Job::new(Source::Recordings(events.map_err(exception)?)))
     }
 

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use rushlight::decode::Boost;
 use rushlight::output::CueOptions;
-use rushlight::{LoadOptions, Options};
+use rushlight::{Audio, LoadOptions, Options, TrackChoice};
 
 use crate::error::exception;
 
@@ -43,6 +44,30 @@ fn refuse_others(given: &Bound<'_, PyDict>) -> PyResult<()> {
         .map_or(Ok(()), |name| Err(PyTypeError::new_err(format!("there is no option {name}"))))
 }
 
+/// The options, and a function that applies those of them that say how a file is read.
+pub fn for_recordings(
+    given: &Bound<'_, PyDict>,
+) -> PyResult<(Options, impl Fn(Audio) -> Audio + Sync + use<>)> {
+    let given = given.copy()?;
+    let uses_ffmpeg = take(&given, "ffmpeg")? == Some(true);
+    let track = take::<Option<Track>>(&given, "track")?.flatten().map(|track| match track {
+        Track::Number(number) => TrackChoice::Number(number),
+        Track::Language(language) => TrackChoice::Language(language),
+    });
+    let apply = move |audio: Audio| {
+        track.iter().cloned().fold(if uses_ffmpeg { audio.with_ffmpeg() } else { audio }, Audio::with_track)
+    };
+    Ok((transcription(&given)?, apply))
+}
+
+#[derive(FromPyObject)]
+enum Track {
+    #[pyo3(annotation = "a number")]
+    Number(usize),
+    #[pyo3(annotation = "a language")]
+    Language(String),
+}
+
 pub fn transcription(given: &Bound<'_, PyDict>) -> PyResult<Options> {
     let given = given.copy()?;
     let mut options =
@@ -53,10 +78,10 @@ pub fn transcription(given: &Bound<'_, PyDict>) -> PyResult<Options> {
         clip_timestamps, temperature, temperature_increment_on_fallback, top_k, top_p, seed, beam_size, patience,
         best_of, length_penalty, compression_ratio_threshold, logprob_threshold, no_speech_threshold,
         hallucination_silence_threshold, suppress_model_tokens, suppress_tokens, bans, detect_speech, fold_padding,
-        fold_audio, batch_size
+        fold_audio, batch_size, per_channel, speakers, use_saved_language
     );
     if let Some(task) = take::<String>(&given, "task")? {
-        options.task = task.parse().map_err(exception)?;
+        (options.task, options.use_saved_task) = (task.parse().map_err(exception)?, false);
     }
     options.logit_bias = take::<BTreeMap<u32, f32>>(&given, "logit_bias")?.into_iter().flatten().collect();
     options.boosts = match take(&given, "boosts")? {
@@ -90,6 +115,15 @@ pub fn loading(given: &Bound<'_, PyDict>) -> PyResult<LoadOptions> {
 
 pub fn cues(given: &Bound<'_, PyDict>) -> PyResult<CueOptions> {
     let (given, mut options) = (given.copy()?, CueOptions::default());
-    take_fields!(given => options: max_line_width, max_line_count, max_words_per_line, highlight_words);
+    take_fields!(given => options: max_line_width, max_line_count, max_words_per_line, highlight_words, subtitles, max_characters_per_second);
+    for (name, field) in [
+        ("min_duration", &mut options.min_duration),
+        ("max_duration", &mut options.max_duration),
+        ("min_gap", &mut options.min_gap),
+    ] {
+        let duration =
+            take::<Option<f64>>(&given, name)?.flatten().map(Duration::try_from_secs_f64).transpose();
+        *field = duration.map_err(|_| PyValueError::new_err(format!("{name} must be seconds, from 0 up")))?;
+    }
     refuse_others(&given).map(|()| options)
 }

@@ -17,11 +17,27 @@ import rushlight
 def test_each_format_is_the_commands(transcriber):
     transcript = transcriber.transcribe(SAMPLE, word_timestamps=True)
     for format in ["txt", "json", "srt", "vtt", "tsv"]:
-        expected = command("-f", format, "--max-line-width", "20")
+        expected = command("-f", format, "--max-line-width", "20").replace(f',"file":"{SAMPLE}"', "")
         assert transcript.format(format, max_line_width=20) == expected
         assert format == "json" or rushlight.format_segments(transcript.segments, format, max_line_width=20) == expected
     with pytest.raises(TypeError, match="no option width"):
         transcript.format("srt", width=3)
+
+
+def test_speakers_and_the_subtitle_preset(transcriber, tmp_path):
+    subprocess.run(["sox", SAMPLE, call := tmp_path / "call.wav", "remix", "1", "1", "delay", "0", "9"], check=True)
+    transcript = transcriber.transcribe(call, per_channel=True, speakers=["Ada"])
+    assert [it.speaker for it in transcript.segments if HEARD in it.text] == ["Ada", "B"]
+    expected = command("--speakers", "Ada", "--subtitles", "--max-cue-duration", "3", file=call)
+    assert transcript.format("srt", subtitles=True, max_duration=3) == expected
+    assert rushlight.format_segments(transcript.segments, "srt", "en", subtitles=True, max_duration=3) == expected
+
+
+def test_ffmpeg_is_run_when_asked_and_for_faster_whispers_programs(transcriber, tmp_path):
+    subprocess.run(["ffmpeg", "-nostdin", "-v", "error", "-i", SAMPLE, film := tmp_path / "film.wma"], check=True)
+    with pytest.raises(rushlight.AudioError, match="WMA"):
+        transcriber.transcribe(film)
+    assert HEARD in transcriber.transcribe(film, ffmpeg=True, track=1).text and len(rushlight.decode_audio(film))
 
 
 def test_every_typed_option_is_taken(transcriber):

@@ -125,7 +125,8 @@ impl Source for Channel {
                 Err(RecvTimeoutError::Timeout) => {}
             }
         };
-        (*block, self.ends_utterance) = (Block { rate: self.rate, planes: vec![samples] }, ends_utterance);
+        (*block, self.ends_utterance) =
+            (Block { rate: self.rate, planes: vec![samples], centre: None }, ends_utterance);
         Ok(block.frames() > 0 || ends_utterance)
     }
 

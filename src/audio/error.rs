@@ -73,6 +73,14 @@ pub(super) enum Fault {
     TooLong(f64),
 }
 
+impl Fault {
+    pub fn one_voice() -> Self {
+        Self::Invalid(
+            "it has only one channel of sound, and speakers are told apart only by channel or track".into(),
+        )
+    }
+}
+
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
         Self::Io(error)
@@ -120,6 +128,12 @@ pub(super) struct Warnings {
 impl Warnings {
     pub fn new(label: Label) -> Self {
         Self { label, lines: Vec::new(), count: 0 }
+    }
+
+    /// For audio that will be read again.
+    #[cfg(feature = "audio")]
+    pub fn unheard() -> Self {
+        Self::new(Label::new("", false))
     }
 
     /// Adds a warning of a kind that can recur, unless there have been too many.

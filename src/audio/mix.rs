@@ -1,4 +1,4 @@
-//! Mixes channels to mono: their mean, unless that would cancel or bury the sound.
+//! Mixes channels to mono: their mean, unless that would cancel the sound or bury the dialogue.
 
 use super::{Block, Pace};
 
@@ -8,6 +8,10 @@ const OPPOSED: f32 = -0.7;
 const IDLE: f32 = 0.01;
 /// The share of a channel's energy that is remembered from one second to the next.
 const MEMORY: f32 = 0.8;
+/// A centre channel with less than this share of the loudest one's energy is unused.
+const UNUSED_CENTRE: f32 = 1e-4;
+/// Beside a centre that is in use, the other channels hold music and effects, and only now and then a voice.
+const BESIDE_CENTRE: f32 = 0.1;
 /// Weights change over this many frames, to avoid a click.
 const FADE_FRAMES: usize = 256;
 
@@ -44,9 +48,18 @@ impl Mixer {
         let active = self.channels.iter().filter(|channel| channel.recent_energy >= IDLE * loudest).count();
         self.mono.clear();
         self.mono.resize(block.frames(), 0.0);
-        for (channel, plane) in self.channels.iter_mut().zip(&block.planes) {
-            // Dividing by at least two keeps stereo at exactly the mean.
-            let weight = channel.polarity / active.max(2) as f32;
+        let is_used = |&centre: &usize| {
+            self.channels.get(centre).is_some_and(|it| it.recent_energy > UNUSED_CENTRE * loudest)
+        };
+        let centre = block.centre.filter(is_used);
+        for (index, (channel, plane)) in self.channels.iter_mut().zip(&block.planes).enumerate() {
+            let weight = channel.polarity
+                * match centre {
+                    Some(centre) if centre == index => 1.0 - 2.0 * BESIDE_CENTRE,
+                    Some(_) => 2.0 * BESIDE_CENTRE / (block.planes.len() - 1) as f32,
+                    // Dividing by at least two keeps stereo at exactly the mean.
+                    None => 1.0 / active.max(2) as f32,
+                };
             self.mono.iter_mut().zip(plane).for_each(|(sum, sample)| *sum += weight * sample);
             let change = channel.weight.replace(weight).map_or(0.0, |previous| previous - weight);
             for (left, (sum, sample)) in (1..FADE_FRAMES).rev().zip(self.mono.iter_mut().zip(plane)) {

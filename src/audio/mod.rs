@@ -13,6 +13,10 @@ mod resample;
 mod stream;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "audio")]
+mod tracks;
+#[cfg(feature = "audio")]
+mod voices;
 
 use std::fmt;
 use std::time::Duration;
@@ -29,6 +33,8 @@ use error::{Fault, Label, Warnings};
 #[cfg(feature = "audio")]
 pub use file::RawFormat;
 pub(crate) use stream::AudioStream;
+#[cfg(feature = "audio")]
+pub use tracks::TrackChoice;
 
 use crate::Cancel;
 use crate::time::SAMPLE_RATE;
@@ -70,6 +76,14 @@ fn piece_frames(rate: u32) -> usize {
 pub struct Audio {
     label: Label,
     origin: Origin,
+    #[cfg(feature = "audio")]
+    reading: file::Reading,
+}
+
+/// A recording's speakers, each with the index of its channel or track.
+pub(crate) struct Voices {
+    pub(crate) each: Vec<(usize, Audio)>,
+    pub(crate) warnings: Vec<String>,
 }
 
 enum Origin {
@@ -78,16 +92,25 @@ enum Origin {
     #[cfg(feature = "audio")]
     File(PathBuf),
     #[cfg(feature = "audio")]
-    Reader(Box<dyn Read + Send>, Option<RawFormat>),
+    Reader(Box<dyn Read + Send>),
     #[cfg(feature = "audio")]
-    Bounded(File, Duration),
+    Opened(File),
 }
 
 impl Audio {
+    fn new(label: Label, origin: Origin) -> Self {
+        Self {
+            label,
+            origin,
+            #[cfg(feature = "audio")]
+            reading: file::Reading::default(),
+        }
+    }
+
     /// Mono samples with a full scale of ±1, at `sample_rate` hertz (1,000 to 768,000).
     pub fn samples(samples: impl Into<Vec<f32>>, sample_rate: u32) -> Self {
         let samples = Samples { samples: samples.into(), rate: sample_rate, taken: 0 };
-        Self { label: Label::new("audio samples", false), origin: Origin::Samples(samples) }
+        Self::new(Label::new("audio samples", false), Origin::Samples(samples))
     }
 
     /// Mono samples at `sample_rate` hertz that are yet to come. The transcript is the one that
@@ -103,14 +126,14 @@ impl Audio {
     /// ```
     pub fn channel(sample_rate: u32) -> (AudioSender, Self) {
         let (sender, channel) = channel::new(sample_rate);
-        (sender, Self { label: Label::new("pushed audio", false), origin: Origin::Channel(channel) })
+        (sender, Self::new(Label::new("pushed audio", false), Origin::Channel(channel)))
     }
 
     /// An audio or video file, or a named pipe.
     #[cfg(feature = "audio")]
     pub fn file(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        Self { label: Label::new(&path.to_string_lossy(), true), origin: Origin::File(path) }
+        Self::new(Label::new(&path.to_string_lossy(), true), Origin::File(path))
     }
 
     /// The bytes of an audio or video file. Errors and warnings call it `name`.
@@ -121,15 +144,15 @@ impl Audio {
     /// remain until the call returns, but nothing else does.
     #[cfg(feature = "audio")]
     pub fn reader(name: impl Into<String>, reader: impl Read + Send + 'static) -> Self {
-        Self { label: Label::new(&name.into(), false), origin: Origin::Reader(Box::new(reader), None) }
+        Self::new(Label::new(&name.into(), false), Origin::Reader(Box::new(reader)))
     }
 
     /// [`Audio::reader`] for PCM that has no header.
     #[cfg(feature = "audio")]
     pub fn raw(name: impl Into<String>, reader: impl Read + Send + 'static, format: RawFormat) -> Self {
         Self {
-            label: Label::new(&name.into(), false),
-            origin: Origin::Reader(Box::new(reader), Some(format)),
+            reading: file::Reading { raw: Some(format), ..Default::default() },
+            ..Self::reader(name, reader)
         }
     }
 
@@ -137,7 +160,31 @@ impl Audio {
     /// `limit`, the result is [`AudioError::TooLong`], as a rule before the model has heard any of it.
     #[cfg(feature = "audio")]
     pub fn bounded(name: impl Into<String>, file: File, limit: Duration) -> Self {
-        Self { label: Label::new(&name.into(), false), origin: Origin::Bounded(file, limit) }
+        let audio = Self::new(Label::new(&name.into(), false), Origin::Opened(file));
+        Self { reading: file::Reading { limit: Some(limit), ..Default::default() }, ..audio }
+    }
+
+    /// Reads this one of a file's audio tracks, and not its default.
+    #[cfg(feature = "audio")]
+    #[must_use]
+    pub fn with_track(mut self, track: TrackChoice) -> Self {
+        self.reading.track = Some(track);
+        self
+    }
+
+    /// Runs `ffmpeg` and `ffprobe`, from the `PATH`, on a file whose format is not built in. They get only that file,
+    /// and follow no playlist or link in it.
+    #[cfg(feature = "audio")]
+    #[must_use]
+    pub fn with_ffmpeg(mut self) -> Self {
+        self.reading.uses_ffmpeg = true;
+        self
+    }
+
+    /// Only files have channels.
+    #[cfg(not(feature = "audio"))]
+    pub(crate) fn voices(self, _: &Cancel) -> Result<Voices, AudioError> {
+        Err(self.label.error(Fault::one_voice()))
     }
 
     /// What messages call it.
@@ -155,12 +202,13 @@ impl Audio {
             }
             #[cfg(feature = "audio")]
             Origin::File(path) => {
-                file::Input::open(&path, stop).and_then(|input| file::open(input.paced(pace), None))
+                file::Input::open(&path, stop).and_then(|input| self.reading.open(input.paced(pace), stop))
             }
             #[cfg(feature = "audio")]
-            Origin::Reader(reader, raw) => file::open(file::Input::pipe(reader).paced(pace), raw),
+            Origin::Reader(reader) => self.reading.open(file::Input::pipe(reader).paced(pace), stop),
             #[cfg(feature = "audio")]
-            Origin::Bounded(file, limit) => file::bounded::open(&file, limit.as_secs_f64(), pace, stop),
+            Origin::Opened(file) => (file::Input::from_file(file).map_err(Fault::Io))
+                .and_then(|input| self.reading.open(input.paced(pace), stop)),
         };
         match source {
             Ok(source) => Ok(AudioStream::new(self.label, source, pace)),
@@ -208,6 +256,8 @@ fn check_limits(rate: u32, channels: usize) -> Result<(), Fault> {
 struct Block {
     rate: u32,
     planes: Vec<Vec<f32>>,
+    /// The channel with the dialogue, in surround sound.
+    centre: Option<usize>,
 }
 
 impl Block {
@@ -217,7 +267,7 @@ impl Block {
 
     /// Adds the samples of `other`, which has the same format unless this is empty.
     fn append(&mut self, other: &Self) {
-        self.rate = other.rate;
+        (self.rate, self.centre) = (other.rate, other.centre);
         self.planes.resize(other.planes.len(), Vec::new());
         self.planes.iter_mut().zip(&other.planes).for_each(|(plane, more)| plane.extend_from_slice(more));
     }
@@ -234,6 +284,12 @@ trait Source: Send {
     #[cfg(feature = "audio")]
     fn states_length(&self) -> bool {
         true
+    }
+
+    /// Its audio tracks, if its format can have several.
+    #[cfg(feature = "audio")]
+    fn tracks(&self) -> Option<&tracks::Tracks> {
+        None
     }
 
     /// Whether the caller has ended an utterance after the last block, which may then be empty.
@@ -253,7 +309,7 @@ impl Source for Samples {
         let rest = &self.samples[self.taken..];
         let next = &rest[..rest.len().min(piece_frames(self.rate))];
         self.taken += next.len();
-        *block = Block { rate: self.rate, planes: vec![next.to_vec()] };
+        *block = Block { rate: self.rate, planes: vec![next.to_vec()], centre: None };
         Ok(!next.is_empty())
     }
 

@@ -20,6 +20,8 @@ pub(crate) struct AudioStream {
     ends_utterance: bool,
     duration_hint: Option<f64>,
     warnings: Warnings,
+    /// What was chosen for the user.
+    pub(crate) notes: Vec<String>,
     incoming: Block,
     gathered: Block,
     leveller: Leveller,
@@ -29,7 +31,8 @@ pub(crate) struct AudioStream {
 
 impl AudioStream {
     pub(super) fn new(label: Label, source: Box<dyn Source>, pace: Pace) -> Self {
-        Self {
+        let stream = Self {
+            notes: Vec::new(),
             pace,
             rate: SAMPLE_RATE as u32,
             channel: None,
@@ -42,7 +45,35 @@ impl AudioStream {
             leveller: Leveller::default(),
             mixer: Mixer::new(pace),
             resampler: Resampler::default(),
+        };
+        #[cfg(feature = "audio")]
+        let stream = stream.telling_of_tracks();
+        stream
+    }
+
+    #[cfg(feature = "audio")]
+    fn telling_of_tracks(mut self) -> Self {
+        if let Some(tracks) = self.source.as_ref().and_then(|source| source.tracks()) {
+            match tracks.warning() {
+                Some(warning) => self.warnings.add_always(format_args!("{warning}")),
+                None => self
+                    .notes
+                    .extend(tracks.note().map(|note| format!("{}: {note}", self.warnings.label.name))),
+            }
         }
+        self
+    }
+
+    /// Call it before anything is read.
+    #[cfg(feature = "audio")]
+    pub(super) fn track_count(&self) -> usize {
+        self.source.as_ref().and_then(|source| source.tracks()).map_or(1, |tracks| tracks.listed.len())
+    }
+
+    /// Of the last chunk.
+    #[cfg(feature = "audio")]
+    pub(super) fn channel_count(&self) -> usize {
+        self.gathered.planes.len()
     }
 
     /// The next samples: finite, within ±1, and empty only at the end of an utterance. `None` at the end.

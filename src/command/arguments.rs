@@ -5,9 +5,22 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::Result;
-use clap::{Command, CommandFactory, Parser};
+use clap::{Arg, Command, CommandFactory, Parser};
 
 use crate::command::flags::Flags;
+
+/// What follows `-o` in whisper.cpp's flags, each with our nearest format.
+const WHISPER_CPP_OUTPUTS: [(&str, &str); 9] = [
+    ("txt", "txt"),
+    ("srt", "srt"),
+    ("vtt", "vtt"),
+    ("csv", "tsv"),
+    ("j", "json"),
+    ("jf", "json"),
+    ("lrc", "srt"),
+    ("wts", "srt --highlight-words"),
+    ("f", "FORMAT"),
+];
 
 /// A mistake in the command line: exit status 2.
 #[derive(Debug)]
@@ -30,6 +43,16 @@ pub fn ask_to_serve(line: &[OsString]) -> bool {
 
 /// The flags after the first word.
 pub fn parse<T: Parser>(line: &[OsString]) -> Result<T> {
+    let mut flags =
+        line.iter().take_while(|word| *word != "--").filter_map(|word| word.to_str()?.strip_prefix("-o"));
+    if let Some((flag, format)) =
+        flags.find_map(|flag| WHISPER_CPP_OUTPUTS.iter().find(|known| known.0 == flag))
+    {
+        let advice = format!(
+            "here, write -f {format}, and -o DIR for files; for a folder called {flag}, write -o {flag}"
+        );
+        return Err(Usage(format!("-o{flag} is whisper.cpp's flag; {advice}")).into());
+    }
     T::try_parse_from(respell(&T::command(), line)).map_err(|error| {
         if !error.use_stderr() {
             error.exit();
@@ -44,12 +67,9 @@ pub fn parse<T: Parser>(line: &[OsString]) -> Result<T> {
     })
 }
 
-/// Turns `--word_timestamps True` into `--word-timestamps=True`. A switch cannot simply take an optional
+/// Turns `--word_time True` into `--word-timestamps=True`. A switch cannot simply take an optional
 /// value, or it would swallow the file name after it.
 fn respell(command: &Command, line: &[OsString]) -> Vec<OsString> {
-    let is_switch = |name: &str| {
-        command.get_arguments().any(|flag| flag.get_long() == Some(name) && flag.is_require_equals_set())
-    };
     let is_truth = |next: &OsString| next.eq_ignore_ascii_case("true") || next.eq_ignore_ascii_case("false");
     let (mut arguments, mut respelt) = (line.iter().cloned().peekable(), Vec::new());
     while let Some(argument) = arguments.next_if(|argument| argument != "--") {
@@ -59,10 +79,27 @@ fn respell(command: &Command, line: &[OsString]) -> Vec<OsString> {
         };
         let (name, value) = flag.split_at(flag.find('=').unwrap_or(flag.len()));
         let name = name.replace('_', "-");
-        let truth = arguments.next_if(|next| value.is_empty() && is_switch(&name) && is_truth(next));
+        let known = find_flag(command, &name);
+        let (name, is_switch) =
+            (known.and_then(Arg::get_long).unwrap_or(&name), known.is_some_and(Arg::is_require_equals_set));
+        let truth = arguments.next_if(|next| value.is_empty() && is_switch && is_truth(next));
         let truth = truth.map(|truth| format!("={}", truth.to_ascii_lowercase().display()));
         respelt.push(format!("--{name}{}", truth.as_deref().unwrap_or(value)).into());
     }
     respelt.extend(arguments);
     respelt
+}
+
+/// The flag whose name starts so. Where several do, it must start all the others too, as `--language` does
+/// `--language-per-window`.
+fn find_flag<'a>(command: &'a Command, start: &str) -> Option<&'a Arg> {
+    let names = |flag: &'a Arg| {
+        flag.get_long()
+            .into_iter()
+            .chain(flag.get_all_aliases().unwrap_or_default())
+            .map(move |name| (name, flag))
+    };
+    let matches: Vec<_> =
+        command.get_arguments().flat_map(names).filter(|it| it.0.starts_with(start)).collect();
+    matches.iter().find(|(name, _)| matches.iter().all(|other| other.0.starts_with(name))).map(|it| it.1)
 }

@@ -1,22 +1,79 @@
-//! The audio that a name on the command line stands for.
+//! The recordings that the names on the command line stand for.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use walkdir::{DirEntry, WalkDir};
 
-use crate::{Audio, RawFormat};
+use crate::Audio;
+use crate::command::flags::Flags;
 
 pub const STANDARD_INPUT: &str = "-";
 
-pub fn audio(path: &Path, raw: Option<RawFormat>) -> Audio {
-    match (path == Path::new(STANDARD_INPUT), raw) {
+/// What is taken from a folder. A file that is named is taken whatever its name.
+const EXTENSIONS: &str = "3g2 3ga 3gp aac ac3 aif aifc aiff amr ape asf au avi awb caf dss dts eac3 flac flv m2ts m4a m4b m4v \
+    mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts mxf oga ogg ogv opus spx ts vob w64 wav weba webm wma wmv wv";
+const RAW_EXTENSIONS: &str = "alaw pcm raw ulaw";
+
+pub struct Input {
+    pub path: PathBuf,
+    /// Where its output belongs under the output folder, without an extension.
+    pub stem: PathBuf,
+}
+
+/// Each file, and what is in each folder. Also a line for each folder or link that gave nothing.
+pub fn find(flags: &Flags) -> (Vec<Input>, Vec<String>) {
+    let (mut inputs, mut failures) = (Vec::new(), Vec::new());
+    for path in &flags.files {
+        if path == Path::new(STANDARD_INPUT) || !path.is_dir() {
+            let stem =
+                path.file_stem().filter(|_| path != Path::new(STANDARD_INPUT)).unwrap_or("stdin".as_ref());
+            inputs.push(Input { path: path.clone(), stem: stem.into() });
+            continue;
+        }
+        // Among other inputs a folder keeps its name, so that `calls/*` gives the tree that `calls` does.
+        let top = Path::new(path.file_name().filter(|_| flags.files.len() > 1).unwrap_or_default());
+        let (found, is_shown) = (inputs.len(), |entry: &DirEntry| {
+            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
+        });
+        for entry in
+            WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown)
+        {
+            match entry {
+                Ok(entry) if is_recording(&entry, flags.raw.is_some()) => {
+                    let stem =
+                        top.join(entry.path().strip_prefix(path).unwrap_or(entry.path())).with_extension("");
+                    inputs.push(Input { path: entry.into_path(), stem });
+                }
+                // A link to a folder above it holds nothing new.
+                Err(error) if error.loop_ancestor().is_none() => failures.push(error.to_string()),
+                _ => {}
+            }
+        }
+        failures.extend(
+            (inputs.len() == found)
+                .then(|| format!("{}: it is a folder with no audio or video files", path.display())),
+        );
+    }
+    (inputs, failures)
+}
+
+fn is_recording(entry: &DirEntry, is_raw: bool) -> bool {
+    let (extension, known) =
+        (entry.path().extension().unwrap_or_default(), if is_raw { RAW_EXTENSIONS } else { EXTENSIONS });
+    entry.file_type().is_file() && known.split(' ').any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+pub fn audio(path: &Path, flags: &Flags) -> Audio {
+    let audio = match (path == Path::new(STANDARD_INPUT), flags.raw) {
         (true, None) => Audio::reader("standard input", io::stdin()),
         (true, Some(format)) => Audio::raw("standard input", io::stdin(), format),
         (false, None) => Audio::file(path),
         (false, Some(format)) => Audio::raw(path.to_string_lossy(), LateFile(path.into(), None), format),
-    }
+    };
+    flags.track.iter().cloned().fold(audio.with_ffmpeg(), Audio::with_track)
 }
 
 /// Fails on a mistyped name, which should not cost a download.

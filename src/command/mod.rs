@@ -1,10 +1,12 @@
 //! The `rushlight` command. It is in the library only so that the Python package can hold it too, and is no part of
-//! the API. It uses nothing of the library that is not public.
+//! the API.
 
 mod arguments;
+mod files;
 mod flags;
 mod input;
 mod live;
+mod names;
 mod phrases;
 mod report;
 #[cfg(feature = "server")]
@@ -14,7 +16,6 @@ mod values;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::time::Instant;
 
 use anyhow::Result;
 use clap::CommandFactory;
@@ -22,8 +23,7 @@ use clap::CommandFactory;
 use crate::command::arguments::Usage;
 use crate::command::flags::Flags;
 use crate::command::report::Reporter;
-use crate::command::sink::Sink;
-use crate::{Error, Event, LoadOptions, Transcriber};
+use crate::{Error, LoadOptions, Transcriber};
 
 /// What a shell reports for a program that Ctrl-C has stopped.
 const INTERRUPTED: i32 = 130;
@@ -61,7 +61,7 @@ fn run(line: &[OsString]) -> Result<bool> {
         io::stdout().write_all(&script)?;
         return Ok(true);
     }
-    if flags.is_live() { live::run(flags).map(|()| true) } else { transcribe_files(flags) }
+    if flags.is_live() { live::run(flags).map(|()| true) } else { files::run(flags) }
 }
 
 fn load(model: &str, mut load: LoadOptions, reporter: &Reporter) -> Result<Transcriber> {
@@ -71,49 +71,4 @@ fn load(model: &str, mut load: LoadOptions, reporter: &Reporter) -> Result<Trans
         transcriber.fallback_reason().map(|reason| format!(", not on a GPU: {reason}")).unwrap_or_default();
     reporter.note(&format!("running on {} in {}{reason}", transcriber.device(), transcriber.precision()));
     Ok(transcriber)
-}
-
-fn transcribe_files(flags: &Flags) -> Result<bool> {
-    let options = flags.options()?;
-    let reporter = Reporter::new(flags.is_quiet(), &flags.files);
-    let mut sink = Sink::new(flags, &reporter)?;
-    if let [only] = &flags.files[..] {
-        input::check(only)?;
-    }
-    let started = Instant::now();
-    let transcriber = load(&flags.model, flags.load_options(), &reporter)?;
-    let loading = started.elapsed();
-
-    let inputs = flags.files.iter().map(|path| input::audio(path, flags.raw));
-    let (mut events, mut all_done) = (transcriber.stream(inputs, &options)?, true);
-    reporter.begin(0);
-    for event in &mut events {
-        match event? {
-            Event::Segment { segment, .. } => reporter.aside(|| sink.segment(&segment))?,
-            Event::Progress { done, total, .. } => reporter.progress(done, total),
-            Event::Explanation { input, text, .. } => reporter.explain(input, &text),
-            Event::Finished { input, result, .. } => {
-                for span in
-                    result.iter().filter(|_| options.explain).flat_map(|transcript| &transcript.dropped)
-                {
-                    reporter.explain(
-                        input,
-                        &format!("{:.2} to {:.2} s dropped: {}", span.start, span.end, span.reason),
-                    );
-                }
-                reporter.finish(input, &result);
-                let saved = sink.finish(input, result.as_ref().ok())?;
-                all_done &= result.is_ok() && saved;
-                reporter.begin(input + 1);
-            }
-        }
-    }
-    if flags.profile {
-        for (stage, time) in
-            [("loading", loading)].into_iter().chain(events.profile()).chain([("all", started.elapsed())])
-        {
-            report::line("profile", &format!("{stage}: {:.3} s", time.as_secs_f64()));
-        }
-    }
-    Ok(all_done)
 }

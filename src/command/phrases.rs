@@ -32,6 +32,14 @@ pub fn ban(text: &str) -> Result<String, String> {
     }
 }
 
+/// With no comma, each word is a phrase.
+pub fn hotwords(text: &str) -> impl Iterator<Item = Boost> {
+    let has_commas = text.contains(',');
+    let phrases =
+        text.split(move |letter: char| if has_commas { letter == ',' } else { letter.is_whitespace() });
+    phrases.map(str::trim).filter(|phrase| !phrase.is_empty()).map(Boost::new)
+}
+
 /// Without the quotes that a spreadsheet may have put round it.
 fn unquote(text: &str) -> &str {
     let text = text.trim();

@@ -3,12 +3,13 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use crate::command::input::Input;
 use crate::{DownloadProgress, Error, Transcript};
 
 /// Writes one line. There is nowhere to report a failure to do so.
@@ -20,17 +21,16 @@ fn style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar())
 }
 
-pub struct Reporter<'a> {
+pub struct Reporter {
     is_quiet: bool,
-    files: &'a [PathBuf],
     bar: ProgressBar,
     warned: RefCell<HashSet<String>>,
 }
 
-impl<'a> Reporter<'a> {
-    pub fn new(is_quiet: bool, files: &'a [PathBuf]) -> Self {
+impl Reporter {
+    pub fn new(is_quiet: bool) -> Self {
         let target = if is_quiet { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr() };
-        Self { is_quiet, files, bar: ProgressBar::with_draw_target(None, target), warned: RefCell::default() }
+        Self { is_quiet, bar: ProgressBar::with_draw_target(None, target), warned: RefCell::default() }
     }
 
     pub fn download_bar(&self) -> Arc<dyn Fn(&DownloadProgress) + Send + Sync> {
@@ -53,14 +53,11 @@ impl<'a> Reporter<'a> {
     }
 
     /// Starts the bar for an input, or takes it away after the last.
-    pub fn begin(&self, input: usize) {
-        let Some(path) = self.files.get(input) else { return self.bar.finish_and_clear() };
+    pub fn begin(&self, inputs: &[Input], input: usize) {
+        let Some(Input { path, .. }) = inputs.get(input) else { return self.bar.finish_and_clear() };
         let name = path.file_name().unwrap_or(path.as_os_str()).display();
-        let count = if self.files.len() > 1 {
-            format!(" ({} of {})", input + 1, self.files.len())
-        } else {
-            String::new()
-        };
+        let count =
+            if inputs.len() > 1 { format!(" ({} of {})", input + 1, inputs.len()) } else { String::new() };
         self.bar.set_style(style("{spinner} {wide_msg}"));
         self.bar.set_message(format!("{name}{count}"));
         self.bar.reset();
@@ -91,16 +88,16 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    pub fn explain(&self, input: usize, text: &str) {
-        self.aside(|| line("explain", &format!("{}: {text}", self.files[input].display())));
+    pub fn explain(&self, path: &Path, text: &str) {
+        self.aside(|| line("explain", &format!("{}: {text}", path.display())));
     }
 
     pub fn error(&self, message: &str) {
         self.aside(|| line("error", message));
     }
 
-    pub fn finish(&self, input: usize, result: &Result<Transcript, Error>) {
-        let name = self.files[input].display();
+    pub fn finish(&self, path: &Path, result: &Result<Transcript, Error>) {
+        let name = path.display();
         let transcript = match result {
             Ok(transcript) => transcript,
             Err(error @ Error::Audio(_)) => return self.error(&error.to_string()),
@@ -111,6 +108,7 @@ impl<'a> Reporter<'a> {
         {
             self.aside(|| line("warning", warning));
         }
+        transcript.notes.iter().for_each(|note| self.note(note));
         if transcript.text.is_empty() {
             self.note(&format!("{name}: no speech found"));
         } else if let Some(probability) = transcript.language_probabilities.get(&transcript.language) {
@@ -123,7 +121,7 @@ impl<'a> Reporter<'a> {
     }
 }
 
-impl Drop for Reporter<'_> {
+impl Drop for Reporter {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
     }

@@ -12,7 +12,7 @@ use super::reader;
 use super::runner::WhisperRunner;
 use super::scheduler::{Job, State};
 use crate::decode::{Completion, DecodeError};
-use crate::transcribe::{Input, Profile, Settings, Stage, Transcription};
+use crate::transcribe::{Conversations, Input, Profile, Settings, Stage, Transcription};
 use crate::{Audio, Cancel, Error, Event};
 
 /// The first windows are decoded once encoding has taken this long, so that text appears before the batch is full.
@@ -20,7 +20,10 @@ const FIRST_BATCH: Duration = Duration::from_secs(3);
 
 pub(super) struct TranscriptionJob {
     transcription: Transcription,
+    conversations: Option<Conversations>,
     recordings: usize,
+    /// The channels of the recording that is being read, after the current one.
+    channels_left: usize,
     inputs: Inputs<Audio, Input>,
     stop_reading: Cancel,
     events: Inlet<Event>,
@@ -38,16 +41,34 @@ impl TranscriptionJob {
     ) -> Result<Self, Error> {
         let (recordings, stop_reading) = (audio.len(), Cancel::default());
         let inputs = reader::spawn(&settings, audio, stop_reading.clone(), (engine.clone(), threads))?;
+        let conversations =
+            settings.options.per_channel.then(|| Conversations::new(settings.options.speakers.clone()));
         let transcription = Transcription::new(settings);
         Ok(Self {
             transcription,
+            conversations,
             recordings,
+            channels_left: 0,
             inputs,
             stop_reading,
             events,
             has_settled: false,
             starved_since: None,
         })
+    }
+
+    fn take_input(&mut self, input: Input) {
+        match (input, &mut self.conversations) {
+            (Input::Channels(channels), Some(conversations)) => {
+                self.channels_left = channels.indices.len() - 1;
+                conversations.expect(channels);
+            }
+            (input, _) => {
+                self.channels_left =
+                    self.channels_left.saturating_sub(matches!(input, Input::Closed(_)).into());
+                self.transcription.take_input(input);
+            }
+        }
     }
 
     pub(super) fn profile(&self) -> Arc<Profile> {
@@ -68,15 +89,21 @@ impl Job for TranscriptionJob {
             self.transcription.profile.add(Stage::Audio, since.elapsed());
         }
         loop {
-            if !self.events.send_all(|| self.transcription.next_event()) {
+            let next_event = || match &mut self.conversations {
+                Some(conversations) => conversations.next_event(|| self.transcription.next_event()),
+                None => self.transcription.next_event(),
+            };
+            if !self.events.send_all(next_event) {
                 return Ok(State::Waiting);
             }
-            if self.transcription.finished() == self.recordings {
+            if self.conversations.as_ref().map_or(self.transcription.finished(), Conversations::finished)
+                == self.recordings
+            {
                 return Ok(State::Over);
             }
-            let is_last = |input: &Input| matches!(input, Input::Closed(_));
+            let is_last = |input: &Input| matches!(input, Input::Closed(_)) && self.channels_left == 0;
             match self.transcription.takes_input().then(|| self.inputs.try_recv(is_last)) {
-                Some(Ok(input)) => self.transcription.take_input(input),
+                Some(Ok(input)) => self.take_input(input),
                 Some(Err(TryRecvError::Disconnected)) if self.transcription.is_idle() => {
                     return Err(reader::has_panicked());
                 }

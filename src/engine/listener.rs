@@ -43,6 +43,7 @@ impl Listener {
 
     fn read(&self, audio: Audio, stop: &Cancel) -> Result<(), Error> {
         let (mut stream, mut scorer) = (audio.open(Pace::Live, stop)?, Scorer::default());
+        stream.notes.drain(..).try_for_each(|text| self.send(Ok(Input::Warning(text))))?;
         loop {
             let chunk = stream.next_chunk()?;
             stream.take_warnings().into_iter().try_for_each(|text| self.send(Ok(Input::Warning(text))))?;

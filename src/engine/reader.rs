@@ -7,10 +7,10 @@ use std::thread::Thread;
 use flume::Sender;
 
 use super::inputs::Inputs;
-use crate::audio::{AudioStream, Pace};
+use crate::audio::{AudioStream, Pace, Voices};
 use crate::speech::{Segmenter, SpeechChunk};
 use crate::time::{SAMPLE_RATE, Samples, Seconds, Span, Unit};
-use crate::transcribe::{Input, Passage, Settings, Summary};
+use crate::transcribe::{Channels, Input, Passage, Settings, Summary};
 use crate::whisper::mel::{MelFilters, MelWriter};
 use crate::{Audio, Cancel, Error, Options};
 
@@ -29,9 +29,9 @@ pub(super) fn spawn(
     stop: Cancel,
     (engine, threads): (Thread, usize),
 ) -> Result<Inputs<Audio, Input>, Error> {
-    let (filters, Options { detect_speech, clip_timestamps, .. }) =
+    let (filters, Options { detect_speech, clip_timestamps, per_channel, .. }) =
         (Arc::clone(&settings.model.mel), &settings.options);
-    let (detects_speech, clip_times) = (*detect_speech, clip_timestamps.clone());
+    let (detects_speech, clip_times, per_channel) = (*detect_speech, clip_timestamps.clone(), *per_channel);
     let read = move |audio, sender| {
         let reader = Reader {
             filters: &filters,
@@ -42,7 +42,11 @@ pub(super) fn spawn(
             engine: &engine,
         };
         // It fails only if nobody is listening.
-        let _ = reader.send(Input::Closed(reader.read(audio)));
+        let _ = if per_channel {
+            reader.send_channels(audio)
+        } else {
+            reader.send(Input::Closed(reader.read(audio)))
+        };
     };
     let is_on_cpu = settings.model.backend.device().is_cpu();
     let readers = if is_on_cpu { threads.div_ceil(THREADS_PER_READER) } else { threads };
@@ -70,6 +74,24 @@ impl Reader<'_> {
         if self.stop.is_cancelled() { Err(Error::Cancelled) } else { Ok(stream.next_chunk()?) }
     }
 
+    fn send_channels(&self, audio: Audio) -> Result<(), Error> {
+        match audio.voices(self.stop) {
+            Ok(Voices { each, warnings }) => {
+                self.send(Input::Channels(Channels {
+                    indices: each.iter().map(|it| it.0).collect(),
+                    warnings,
+                }))?;
+                each.into_iter().try_for_each(|(_, audio)| self.send(Input::Closed(self.read(audio))))
+            }
+            Err(error) => {
+                let only = Input::Channels(Channels { indices: vec![0], warnings: Vec::new() });
+                [only, Input::Opened { length: None }, Input::Closed(Err(error.into()))]
+                    .into_iter()
+                    .try_for_each(|it| self.send(it))
+            }
+        }
+    }
+
     fn read(&self, audio: Audio) -> Result<Summary, Error> {
         if self.stop.is_cancelled() {
             return Err(Error::Cancelled);
@@ -83,7 +105,13 @@ impl Reader<'_> {
         } else {
             (self.send_whole(&mut stream)?, Vec::new())
         };
-        Ok(Summary { name, duration: length.seconds(), warnings: stream.take_warnings(), skipped })
+        Ok(Summary {
+            name,
+            duration: length.seconds(),
+            warnings: stream.take_warnings(),
+            notes: stream.notes,
+            skipped,
+        })
     }
 
     /// The parts to transcribe.

@@ -3,11 +3,12 @@
 //! Every entry appears by a rename, so a reader sees all of it or none of it, and needs no lock.
 
 use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::HubError;
-use super::files::{Folder, GENERATION_CONFIG, INDEX, Source, WEIGHTS};
+use super::files::{ALTERNATIVES, Folder, GENERATION_CONFIG, Source};
 
 pub(super) fn is_hex(text: &str, digits: usize) -> bool {
     text.len() == digits && text.bytes().all(|byte| byte.is_ascii_hexdigit())
@@ -54,9 +55,15 @@ impl<'a> RepoCache<'a> {
         self.folder.join("blobs").join(etag)
     }
 
-    /// Opens the blob's unfinished download, to read and to continue.
-    pub fn open_partial(&self, etag: &str) -> Result<(File, PathBuf), HubError> {
-        open(self.blob(&format!("{etag}.incomplete")))
+    /// Where a blob is downloaded to. Python writes to `ETAG.incomplete`, and would add to whatever it found there.
+    /// Without a lock, each download needs a file of its own.
+    pub fn partial(&self, etag: &str, is_locked: bool) -> PathBuf {
+        let own = if is_locked {
+            String::new()
+        } else {
+            format!("-{:x}", RandomState::new().hash_one(std::process::id()))
+        };
+        self.blob(&format!("{etag}.rushlight{own}.incomplete"))
     }
 
     /// Opens the file that whoever downloads the blob keeps locked.
@@ -111,7 +118,8 @@ fn make_parent(path: &Path) -> Result<&Path, HubError> {
     Ok(parent)
 }
 
-fn open(path: PathBuf) -> Result<(File, PathBuf), HubError> {
+/// To read and to continue.
+pub(super) fn open(path: PathBuf) -> Result<(File, PathBuf), HubError> {
     make_parent(&path)?;
     let opened = File::options().read(true).write(true).create(true).truncate(false).open(&path);
     Ok((opened.map_err(HubError::writing(&path))?, path))
@@ -137,8 +145,10 @@ impl Source for Snapshot<'_> {
         if let Some(commit) = &self.commit {
             let found = Folder(&cache.file(commit, "")).file(name)?;
             // Python leaves no markers when it downloads a whole repo.
-            let sharded = || name == WEIGHTS && cache.file(commit, INDEX).is_file();
-            if found.is_some() || cache.absence_marker(commit, name).exists() || sharded() {
+            let others =
+                ALTERNATIVES.iter().filter(|names| names.contains(&name)).flat_map(|names| names.iter());
+            let is_needless = others.map(|other| cache.file(commit, other)).any(|path| path.is_file());
+            if found.is_some() || cache.absence_marker(commit, name).exists() || is_needless {
                 return Ok(found);
             }
             if name == GENERATION_CONFIG {

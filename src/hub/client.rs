@@ -31,7 +31,7 @@ pub(super) struct Metadata {
 
 /// Why one request failed.
 pub(super) enum Fault {
-    /// An HTTP status, with the hub's `X-Error-Code` and `Retry-After`.
+    /// An HTTP status, with the hub's `X-Error-Code` and the wait that it asks for.
     Status {
         status: u16,
         code: Option<String>,
@@ -150,7 +150,10 @@ impl<'a> Client<'a> {
             let number = |name| header(name)?.parse::<u64>().ok();
             let status = response.status();
             if !status.is_success() && !status.is_redirection() {
-                let retry_after = number("retry-after").map(Duration::from_secs);
+                let retry_after = header("ratelimit")
+                    .and_then(|it| reset_time(&it))
+                    .or(number("retry-after"))
+                    .map(Duration::from_secs);
                 return Err(Fault::Status {
                     status: status.as_u16(),
                     code: header("x-error-code"),
@@ -193,7 +196,14 @@ impl<'a> Client<'a> {
     ) -> Result<(), Fault> {
         let limit = self.settings.data_timeout;
         let request = self.repo.download_file_stream().filename(name).revision(commit).maybe_range(range);
-        let (_, mut body) = self.within(DATA_TIMEOUT, limit, request.send())??;
+        let (_, mut body) =
+            self.within(DATA_TIMEOUT, limit, request.send())?.map_err(|error| match error.into() {
+                // hf-hub does not pass `RateLimit` on, and the same limit covers this request.
+                fault @ Fault::Status { status: 429, retry_after: None, .. } => {
+                    self.metadata(commit, name).err().unwrap_or(fault)
+                }
+                fault => fault,
+            })?;
         while let Some(chunk) = self.within(DATA_TIMEOUT, limit, body.next())? {
             receive(&chunk?)?;
         }
@@ -238,6 +248,24 @@ impl Fault {
         };
         HubError::Network { repo: repo.into(), file: file.into(), problem }
     }
+}
+
+/// The seconds until a limit that has been used up is reset, from a header such as `"resolvers";r=0;t=55`.
+fn reset_time(header: &str) -> Option<u64> {
+    let reset = |limit: &str| {
+        let value = |key| {
+            limit
+                .split(';')
+                .filter_map(|it| it.split_once('='))
+                .find(|it| it.0.trim() == key)?
+                .1
+                .trim()
+                .parse()
+                .ok()
+        };
+        value("t").filter(|_| value("r") == Some(0))
+    };
+    header.split(',').filter_map(reset).max()
 }
 
 fn advice(status: u16, code: Option<&str>, retry_after: Option<Duration>, settings: &Settings) -> String {

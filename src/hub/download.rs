@@ -2,13 +2,13 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, Seek, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
-use super::cache::{RepoCache, is_hex};
+use super::cache::{self, RepoCache, is_hex};
 use super::client::{Client, Fault, Metadata};
 use super::files::{self, CONFIG, ModelFiles, Source};
 use super::settings::Settings;
@@ -100,13 +100,14 @@ impl Remote<'_> {
     fn fetch(&mut self, name: &str) -> Result<Option<PathBuf>, Fault> {
         let metadata =
             match (with_retries(|| self.client.metadata(self.revision(), name), || 0), &self.commit) {
-                (Err(Fault::Status { status: 404, .. }), Some(commit)) => {
-                    self.cache.mark_absent(commit, name)?;
+                (Err(Fault::Status { status: 404, code: Some(code), .. }), commit)
+                    if code == "EntryNotFound" =>
+                {
+                    commit.as_ref().map_or(Ok(()), |commit| self.cache.mark_absent(commit, name))?;
                     return Ok(None);
                 }
-                (Err(Fault::Status { code: Some(code), .. }), None) if code == "EntryNotFound" => {
-                    return Ok(None);
-                }
+                // A mirror or a proxy may be wrong, and a marker is for good.
+                (Err(Fault::Status { status: 404, code: None, .. }), Some(_)) => return Ok(None),
                 (answer, _) => answer?,
             };
         let commit = self.commit.get_or_insert_with(|| metadata.commit.clone()).clone();
@@ -117,9 +118,18 @@ impl Remote<'_> {
         if is_whole(&path) {
             return Ok(Some(path));
         }
-        let _lock = self.lock(name, &metadata)?;
+        let lock = self.lock(name, &metadata)?;
         if !is_whole(&blob) {
-            with_retries(|| self.transfer(name, &metadata), || self.cache.bytes_so_far(&metadata.etag))?;
+            let partial = self.cache.partial(&metadata.etag, lock.is_some());
+            let outcome = with_retries(
+                || self.transfer(name, &metadata, &partial),
+                || self.cache.bytes_so_far(&metadata.etag),
+            );
+            if outcome.is_err() && lock.is_none() {
+                // No later run would find it.
+                let _ = fs::remove_file(&partial);
+            }
+            outcome?;
         }
         Ok(Some(self.cache.link(&commit, name, &metadata.etag)?))
     }
@@ -130,16 +140,17 @@ impl Remote<'_> {
         }
     }
 
-    /// Waits for any other download of the same blob, for as long as it makes progress.
-    fn lock(&self, name: &str, metadata: &Metadata) -> Result<File, HubError> {
+    /// Waits for any other download of the same blob, for as long as it makes progress. It is `None` where the file
+    /// system has no locks.
+    fn lock(&self, name: &str, metadata: &Metadata) -> Result<Option<File>, HubError> {
         let (lock, path) = self.cache.open_lock(&metadata.etag)?;
         // Longer than the holder may wait for data, so that one that stalls gives up first.
         let patience = 3 * self.settings.data_timeout;
         let (mut done, mut last_change) = (0, Instant::now());
         loop {
-            match lock.try_lock() {
-                Ok(()) => return Ok(lock),
-                Err(TryLockError::Error(error)) => return Err(HubError::writing(&path)(error)),
+            match (self.settings.try_lock)(&lock) {
+                Ok(()) => return Ok(Some(lock)),
+                Err(TryLockError::Error(_)) => return Ok(None),
                 Err(TryLockError::WouldBlock) => thread::sleep(LOCK_POLL),
             }
             let now_done = self.cache.bytes_so_far(&metadata.etag);
@@ -154,8 +165,8 @@ impl Remote<'_> {
     }
 
     /// Downloads a blob under another name, and renames it once it has passed its checks.
-    fn transfer(&self, name: &str, metadata: &Metadata) -> Result<(), Fault> {
-        let (mut file, path) = self.cache.open_partial(&metadata.etag)?;
+    fn transfer(&self, name: &str, metadata: &Metadata, partial: &Path) -> Result<(), Fault> {
+        let (mut file, path) = cache::open(partial.into())?;
         let writing = HubError::writing(&path);
         let mut checksum = Sha256::new();
         // What an earlier try left is kept only if it can be checked. A mirror's long ETag is usually the

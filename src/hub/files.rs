@@ -15,8 +15,19 @@ use super::name::stays_inside;
 pub(super) const CONFIG: &str = "config.json";
 pub(super) const GENERATION_CONFIG: &str = "generation_config.json";
 pub(super) const TOKENIZER: &str = "tokenizer.json";
+pub(super) const VOCABULARY: &str = "vocab.json";
+pub(super) const MERGES: &str = "merges.txt";
+pub(super) const ADDED_TOKENS: &str = "added_tokens.json";
+const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
 pub(super) const WEIGHTS: &str = "model.safetensors";
 pub(super) const INDEX: &str = "model.safetensors.index.json";
+
+pub(super) const PICKLE: &str = "pytorch_model.bin";
+/// The forms of the weights, in the order in which transformers looks for them.
+const WEIGHT_FILES: [&str; 4] = [WEIGHTS, INDEX, PICKLE, "pytorch_model.bin.index.json"];
+/// Of the files in each list, one is enough.
+pub(super) const ALTERNATIVES: [&[&str]; 3] =
+    [&WEIGHT_FILES, &[TOKENIZER, VOCABULARY], &[ADDED_TOKENS, TOKENIZER_CONFIG]];
 
 /// Far above any real settings, tokenizer, index or safetensors header.
 pub(crate) const MAX_JSON_BYTES: u64 = 16 << 20;
@@ -27,9 +38,17 @@ const CTRANSLATE2: &str = "faster-whisper's CTranslate2 format";
 pub(crate) struct ModelFiles {
     pub config: PathBuf,
     pub generation_config: Option<PathBuf>,
+    /// `tokenizer.json`, or the `vocab.json` of a slow tokenizer.
     pub tokenizer: PathBuf,
+    pub slow_tokenizer: Option<SlowTokenizer>,
     /// One file, or the shards in the order of their names.
     pub weights: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct SlowTokenizer {
+    pub merges: PathBuf,
+    pub added_tokens: PathBuf,
 }
 
 /// A place that holds a model's files.
@@ -70,20 +89,20 @@ pub(super) fn gather(model: &str, source: &mut impl Source) -> Result<ModelFiles
         ));
     };
     check_config(model, &config)?;
-    let Some(tokenizer) = source.file(TOKENIZER)? else {
-        let problem = "has no tokenizer.json: put its files in a folder, and add the tokenizer.json of the \
-                       model that it was tuned from, or write one with WhisperTokenizerFast's save_pretrained()";
+    let Some((tokenizer, slow_tokenizer)) = tokenizer(source)? else {
+        let problem = "has no tokenizer.json, and no vocab.json with merges.txt and added_tokens.json: put its files \
+                       in a folder, and add the tokenizer.json of the model that it was tuned from";
         return Err(explain(source, problem));
     };
     let generation_config = source.file(GENERATION_CONFIG)?;
-    let weights = if let Some(weights) = source.file(WEIGHTS)? {
-        vec![weights]
-    } else if let Some(index) = source.file(INDEX)? {
-        shards(model, &index, source)?
-    } else {
-        let problem = "has no model.safetensors or model.safetensors.index.json: weights must be in safetensors, \
-                       as save_pretrained() in transformers writes them";
-        return Err(explain(source, problem));
+    let weights = match first_of(&WEIGHT_FILES, source)? {
+        Some((name, index)) if name.ends_with(".json") => shards(model, (name, &index), source)?,
+        Some((_, weights)) => vec![weights],
+        None => {
+            let problem = "has no model.safetensors or pytorch_model.bin, whole or in shards: give a checkpoint as \
+                           save_pretrained() in transformers writes it";
+            return Err(explain(source, problem));
+        }
     };
     for path in &weights {
         const POINTER: &[u8] = b"version https://git-lfs";
@@ -94,20 +113,33 @@ pub(super) fn gather(model: &str, source: &mut impl Source) -> Result<ModelFiles
             ));
         }
     }
-    Ok(ModelFiles { config, generation_config, tokenizer, weights })
+    Ok(ModelFiles { config, generation_config, tokenizer, slow_tokenizer, weights })
+}
+
+fn first_of<'a>(names: &[&'a str], source: &mut impl Source) -> Result<Option<(&'a str, PathBuf)>, HubError> {
+    names
+        .iter()
+        .find_map(|&name| source.file(name).map(|found| Some(name).zip(found)).transpose())
+        .transpose()
+}
+
+fn tokenizer(source: &mut impl Source) -> Result<Option<(PathBuf, Option<SlowTokenizer>)>, HubError> {
+    Ok(match first_of(&[TOKENIZER, VOCABULARY], source)? {
+        Some((VOCABULARY, vocabulary)) => {
+            let rest = source.file(MERGES)?.zip(first_of(&[ADDED_TOKENS, TOKENIZER_CONFIG], source)?);
+            rest.map(|(merges, (_, added_tokens))| (vocabulary, Some(SlowTokenizer { merges, added_tokens })))
+        }
+        whole => whole.map(|(_, path)| (path, None)),
+    })
 }
 
 /// Recognises the files of other Whisper runtimes, where there are none of ours.
 pub(super) fn other_format(model: &str, names: &[String]) -> Option<HubError> {
-    if names.iter().any(|name| name == WEIGHTS || name == INDEX) {
+    if names.iter().any(|name| WEIGHT_FILES.contains(&&**name)) {
         return None;
     }
     let has = |prefix, suffix| names.iter().any(|name| name.starts_with(prefix) && name.ends_with(suffix));
-    let format = if has("pytorch_model", ".bin") {
-        let problem = "has its weights only as pytorch_model.bin: convert them to safetensors in Python with \
-                       WhisperForConditionalGeneration.from_pretrained(MODEL).save_pretrained(FOLDER)";
-        return Some(HubError::unusable(model, problem));
-    } else if has("model.bin", "") {
+    let format = if has("model.bin", "") {
         CTRANSLATE2
     } else if has("ggml", ".bin") || has("", ".gguf") {
         "whisper.cpp's ggml format"
@@ -137,7 +169,11 @@ fn check_config(model: &str, path: &Path) -> Result<(), HubError> {
     Err(HubError::unusable(model, format!("is not Whisper, as its {CONFIG} {found}: {advice}")))
 }
 
-fn shards(model: &str, index: &Path, source: &mut impl Source) -> Result<Vec<PathBuf>, HubError> {
+fn shards(
+    model: &str,
+    (name, index): (&str, &Path),
+    source: &mut impl Source,
+) -> Result<Vec<PathBuf>, HubError> {
     #[derive(Deserialize)]
     struct Index {
         weight_map: BTreeMap<String, String>,
@@ -145,10 +181,10 @@ fn shards(model: &str, index: &Path, source: &mut impl Source) -> Result<Vec<Pat
     let bad_index = |what: String| {
         HubError::unusable(
             model,
-            format!("has a {INDEX} that names {what}: copy or save the checkpoint again"),
+            format!("has a {name} that names {what}: copy or save the checkpoint again"),
         )
     };
-    let names: BTreeSet<_> = read_json::<Index>(model, INDEX, index)?.weight_map.into_values().collect();
+    let names: BTreeSet<_> = read_json::<Index>(model, name, index)?.weight_map.into_values().collect();
     if names.is_empty() {
         return Err(bad_index("no shards".into()));
     }

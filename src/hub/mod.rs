@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 pub(crate) use detector::locate_detector;
 pub use error::HubError;
-pub(crate) use files::{MAX_JSON_BYTES, ModelFiles, read_json_text};
+pub(crate) use files::{MAX_JSON_BYTES, ModelFiles, SlowTokenizer, read_json_text};
 use name::Model;
 pub(crate) use name::{Lack, catalogue, lack};
 

@@ -1,6 +1,7 @@
 //! The caller's options, completed from the environment variables that Python's huggingface_hub reads.
 
 use std::ffi::OsString;
+use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -23,6 +24,8 @@ pub(super) struct Settings {
     /// How long to wait for a file's next bytes.
     pub data_timeout: Duration,
     pub progress: Option<ProgressCallback>,
+    /// Tests stand in for a file system that has no locks.
+    pub try_lock: fn(&File) -> Result<(), TryLockError>,
 }
 
 impl Settings {
@@ -81,6 +84,7 @@ impl Settings {
             },
             answer_timeout: timeout(ANSWER_TIMEOUT)?,
             data_timeout: timeout(DATA_TIMEOUT)?,
+            try_lock: File::try_lock,
             progress: options.progress.clone(),
         })
     }

@@ -1,5 +1,7 @@
 //! Cuts a segment into timed cues of wrapped lines.
 
+use std::time::Duration;
+
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{is_gap, milliseconds, unbroken_runs};
@@ -10,7 +12,8 @@ const LONG_PAUSE_MS: u64 = 3000;
 /// Punctuation that belongs to the character before it, and so should not start a line.
 const CLOSING_MARKS: &str = ".,!?:;)]’”…。、，．！？：；）」』】》ー";
 
-/// How subtitles are cut into cues. A limit of `None` or 0 is no limit; with none, a segment is one cue.
+/// How subtitles are cut into cues. A limit of 0 is no limit, and so is `None` unless `subtitles` is set. With no
+/// limits, a segment is one cue.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CueOptions {
@@ -22,15 +25,29 @@ pub struct CueOptions {
     pub max_words_per_line: Option<usize>,
     /// Repeats each cue with the word being spoken underlined. Needs word timestamps.
     pub highlight_words: bool,
+    /// Follows the broadcasters' rules, with cues that may cross segments and stay on into a pause. Lines then have
+    /// 42 characters by default, or 16 of Chinese or Korean, or 13 of Japanese, and a cue has two. Word timestamps
+    /// make the times right. The fields below apply only with this.
+    pub subtitles: bool,
+    /// The least time on screen, where there is room. By default, five sixths of a second.
+    pub min_duration: Option<Duration>,
+    /// The most time on screen. By default, 7 s.
+    pub max_duration: Option<Duration>,
+    /// The reading speed, where the speech allows. By default, 20.
+    pub max_characters_per_second: Option<usize>,
+    /// The least time between two cues. By default, a twelfth of a second.
+    pub min_gap: Option<Duration>,
 }
 
 /// What is on screen from `start` to `end`, in milliseconds.
+#[derive(Clone, Copy)]
 pub(super) struct Cue<'a> {
     pub start: u64,
     pub end: u64,
     pub pieces: &'a [Piece<'a>],
     /// The index of the underlined piece.
     pub underlined: Option<usize>,
+    pub speaker: Option<&'a str>,
 }
 
 /// A word, or as much of one as fits a line.
@@ -51,7 +68,7 @@ pub(super) enum Joint {
 /// One character as a reader sees it (a grapheme cluster), with its share of its word's time.
 pub(super) struct Glyph<'a> {
     pub text: &'a str,
-    after_space: bool,
+    pub after_space: bool,
     word: usize,
     start: u64,
     end: u64,
@@ -60,13 +77,13 @@ pub(super) struct Glyph<'a> {
 /// Calls `show` with each cue of `segment`. The cues don't overlap, and each lasts a millisecond or more.
 pub(super) fn for_each(segment: &Segment, options: &CueOptions, mut show: impl FnMut(&Cue)) {
     let words = matching_words(segment);
-    let glyphs = glyphs(segment, words);
+    let glyphs = glyphs(segment);
     let mut clock = 0;
     for pieces in wrap(&glyphs, options).chunk_by(|_, next| next.joint != Joint::Cue) {
         let mut show_between = |start: u64, end: u64, underlined| {
             let start = start.max(clock);
             clock = end.max(start.saturating_add(1));
-            show(&Cue { start, end: clock, pieces, underlined });
+            show(&Cue { start, end: clock, pieces, underlined, speaker: segment.speaker.as_deref() });
             clock
         };
         if !options.highlight_words || words.is_none() {
@@ -83,12 +100,27 @@ pub(super) fn for_each(segment: &Segment, options: &CueOptions, mut show: impl F
     }
 }
 
+/// Shows a cue whose times are settled: whole, or in a part for each piece that `underlines` it.
+pub(super) fn show_timed(cue: &Cue, underlines: bool, show: &mut impl FnMut(&Cue)) {
+    let mut start = cue.start;
+    for index in (0..cue.pieces.len()).filter(|_| underlines) {
+        let end = cue.pieces.get(index + 1).map_or(cue.end, |next| next.start().clamp(start, cue.end));
+        if end > start {
+            show(&Cue { start, end, underlined: Some(index), ..*cue });
+        }
+        start = end;
+    }
+    if start < cue.end {
+        show(cue);
+    }
+}
+
 impl Piece<'_> {
-    fn start(&self) -> u64 {
+    pub fn start(&self) -> u64 {
         self.glyphs[0].start
     }
 
-    fn end(&self) -> u64 {
+    pub fn end(&self) -> u64 {
         self.glyphs[self.glyphs.len() - 1].end
     }
 }
@@ -111,10 +143,10 @@ fn share_time(text: &str, start: f64, end: f64) -> impl Iterator<Item = (u64, u6
     (0..count).map(move |index| (at(index), at(index + 1)))
 }
 
-fn glyphs<'a>(segment: &'a Segment, words: Option<&[Word]>) -> Vec<Glyph<'a>> {
+pub(super) fn glyphs(segment: &Segment) -> Vec<Glyph<'_>> {
     // Times go by code point, because in Thai or Hindi a timed word can start in the middle of a glyph.
     let mut code_points = Vec::new();
-    match words {
+    match matching_words(segment) {
         Some(words) => {
             for (index, word) in words.iter().enumerate() {
                 code_points
@@ -145,7 +177,10 @@ fn glyphs<'a>(segment: &'a Segment, words: Option<&[Word]>) -> Vec<Glyph<'a>> {
 }
 
 /// Cuts a word that is wider than a line.
-fn fitting_parts<'a>(mut rest: &'a [Glyph<'a>], width: usize) -> impl Iterator<Item = &'a [Glyph<'a>]> {
+pub(super) fn fitting_parts<'a>(
+    mut rest: &'a [Glyph<'a>],
+    width: usize,
+) -> impl Iterator<Item = &'a [Glyph<'a>]> {
     std::iter::from_fn(move || {
         let mut cut = width.min(rest.len());
         if cut > 1 && rest.get(cut).is_some_and(|next| CLOSING_MARKS.contains(next.text)) {

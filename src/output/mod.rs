@@ -15,6 +15,7 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 
+mod broadcast;
 mod cues;
 mod subtitles;
 #[cfg(test)]
@@ -32,7 +33,7 @@ use subtitles::Subtitles;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Format {
-    /// A line of text for each segment.
+    /// A line of text for each segment, or for each speaker's turn.
     Txt,
     /// The whole [`Transcript`], as one line of JSON.
     Json,
@@ -103,15 +104,34 @@ pub struct Writer<W: Write> {
     /// Text on its way to `out`. The header waits here, so that `new` cannot fail.
     pending: String,
     cues_written: usize,
+    /// The speaker of the last segment. In txt, their line is still open.
+    speaker: Option<String>,
+    is_first: bool,
+    /// Segments whose cues wait for a pause, when they were last heard, and when the next cue may start.
+    passage: Vec<Segment>,
+    passage_end: u64,
+    clock: u64,
 }
 
 impl<W: Write> Writer<W> {
     /// Starts a file. `options` matter only to subtitles.
     pub fn new(out: W, format: Format, options: &CueOptions) -> Self {
-        Self { out, format, options: options.clone(), pending: format.header().into(), cues_written: 0 }
+        Self {
+            out,
+            format,
+            options: options.clone(),
+            pending: format.header().into(),
+            cues_written: 0,
+            speaker: None,
+            is_first: true,
+            passage: Vec::new(),
+            passage_end: 0,
+            clock: 0,
+        }
     }
 
-    /// Writes and flushes the next segment. JSON waits for [`finish`](Self::finish).
+    /// Writes and flushes the next segment. JSON waits for [`finish`](Self::finish), and cues with
+    /// [`CueOptions::subtitles`] for a pause.
     pub fn segment(&mut self, segment: &Segment) -> io::Result<()> {
         self.render(segment);
         self.flush()
@@ -119,31 +139,68 @@ impl<W: Write> Writer<W> {
 
     /// Ends the file. Only JSON reads `transcript`: the other formats already have its segments.
     pub fn finish(mut self, transcript: &Transcript) -> io::Result<()> {
-        if self.format == Format::Json {
-            self.pending = serde_json::to_string(transcript)? + "\n";
+        match self.format {
+            Format::Json => self.pending = serde_json::to_string(transcript)? + "\n",
+            Format::Txt => self.pending.extend(self.speaker.is_some().then_some('\n')),
+            Format::Srt => self.render_passage(Subtitles::Srt, u64::MAX),
+            Format::Vtt => self.render_passage(Subtitles::Vtt, u64::MAX),
+            Format::Tsv => {}
         }
         self.flush()
     }
 
     fn render(&mut self, segment: &Segment) {
-        let text = unbroken_runs(&segment.text).collect::<Vec<_>>().join(" ");
+        let text = one_line(&segment.text);
         if text.is_empty() {
             return;
         }
         match self.format {
             Format::Json => {}
-            Format::Txt => self.pending += &(text + "\n"),
-            Format::Tsv => {
-                let (start, end) = (milliseconds(segment.start), milliseconds(segment.end));
-                self.pending += &format!("{start}\t{end}\t{}\n", table_cell(text));
-            }
+            Format::Txt => self.render_text(segment, &text),
+            Format::Tsv => self.render_row(segment, text),
             Format::Srt => self.render_cues(segment, Subtitles::Srt),
             Format::Vtt => self.render_cues(segment, Subtitles::Vtt),
         }
+        (self.speaker, self.is_first) = (segment.speaker.clone(), false);
+    }
+
+    fn render_text(&mut self, segment: &Segment, text: &str) {
+        self.pending.extend((self.speaker.is_some() && segment.speaker != self.speaker).then_some('\n'));
+        self.pending += &match &segment.speaker {
+            None => format!("{text}\n"),
+            Some(_) if segment.speaker == self.speaker => format!(" {text}"),
+            Some(name) => format!("{}: {text}", one_line(name)),
+        };
+    }
+
+    fn render_row(&mut self, segment: &Segment, text: String) {
+        if self.is_first && segment.speaker.is_some() {
+            self.pending = self.pending.replace('\n', "\tspeaker\n");
+        }
+        let (start, end) = (milliseconds(segment.start), milliseconds(segment.end));
+        let speaker = segment.speaker.as_ref().map(|name| format!("\t{}", table_cell(one_line(name))));
+        self.pending += &format!("{start}\t{end}\t{}{}\n", table_cell(text), speaker.unwrap_or_default());
     }
 
     fn render_cues(&mut self, segment: &Segment, subtitles: Subtitles) {
-        cues::for_each(segment, &self.options, |cue| {
+        if !self.options.subtitles {
+            return cues::for_each(segment, &self.options, |cue| {
+                self.cues_written += 1;
+                subtitles.render(self.cues_written, cue, &mut self.pending);
+            });
+        }
+        let start = milliseconds(segment.start);
+        if start.saturating_sub(self.passage_end) >= broadcast::PASSAGE_PAUSE {
+            self.render_passage(subtitles, start);
+        }
+        self.passage_end = self.passage_end.max(milliseconds(segment.end));
+        self.passage.push(segment.clone());
+    }
+
+    fn render_passage(&mut self, subtitles: Subtitles, until: u64) {
+        let (passage, label) =
+            (std::mem::take(&mut self.passage), |name: Option<&str>| subtitles.label_width(name));
+        self.clock = broadcast::for_each(&passage, &self.options, label, (self.clock, until), |cue| {
             self.cues_written += 1;
             subtitles.render(self.cues_written, cue, &mut self.pending);
         });
@@ -174,6 +231,10 @@ fn is_gap(character: char) -> bool {
 
 fn unbroken_runs(text: &str) -> impl Iterator<Item = &str> {
     text.split(is_gap).filter(|run| !run.is_empty())
+}
+
+fn one_line(text: &str) -> String {
+    unbroken_runs(text).collect::<Vec<_>>().join(" ")
 }
 
 /// Rounds as openai-whisper does. A negative time or NaN gives 0.

@@ -1,6 +1,9 @@
 //! The syntax of SubRip and WebVTT.
 
+use unicode_segmentation::UnicodeSegmentation;
+
 use super::cues::{Cue, Joint};
+use super::one_line;
 
 /// Invisible. It spoils the markup that players act on but that has no escape: SubRip tags, `{\i1}`, `\N`.
 const WORD_JOINER: char = '\u{2060}';
@@ -24,6 +27,12 @@ impl Subtitles {
                 Joint::Space => " ",
                 Joint::Line | Joint::Cue => "\n",
             };
+            if let Some(name) = cue.speaker.filter(|_| index == 0) {
+                let (open, close) = if self == Self::Vtt { ("<v ", ">") } else { ("", ": ") };
+                *out += open;
+                one_line(name).chars().for_each(|character| self.push_escaped(character, out));
+                *out += close;
+            }
             let (open, close) = if cue.underlined == Some(index) { ("<u>", "</u>") } else { ("", "") };
             *out += open;
             for character in piece.glyphs.iter().flat_map(|glyph| glyph.text.chars()) {
@@ -32,6 +41,13 @@ impl Subtitles {
             *out += close;
         }
         *out += "\n\n";
+    }
+
+    /// The characters that a speaker's name takes on screen. WebVTT has it in a tag.
+    pub fn label_width(self, speaker: Option<&str>) -> usize {
+        speaker
+            .filter(|_| self == Self::Srt)
+            .map_or(0, |name| one_line(name).graphemes(true).count() + ": ".len())
     }
 
     fn timestamp(self, ms: u64) -> String {

@@ -191,6 +191,7 @@ fn to_segments(window: &Window, attempt: &Attempt, pieces: &Pieces) -> Vec<Segme
         compression_ratio: evidence.compression_ratio,
         no_speech_prob: evidence.scores.no_speech,
         language: tokens.language_code(window.language).to_owned(),
+        speaker: None,
         words: None,
     };
     pieces.spans.iter().map(segment).collect()

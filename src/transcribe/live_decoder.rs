@@ -99,6 +99,12 @@ impl LiveDecoder {
         if !options.clip_timestamps.is_empty() {
             return Err(Error::option("clip_timestamps", "cannot be used with live audio"));
         }
+        if options.per_channel {
+            return Err(Error::option(
+                "per_channel",
+                "cannot be used with live audio; give each channel a stream of its own",
+            ));
+        }
         let options = Options { word_timestamps: true, ..options.clone() };
         let once = Options { timestamps: false, temperature_increment_on_fallback: None, ..options.clone() };
         let settings = |options| Settings::new(model, detector, options, Goal::Live, cache);

@@ -6,6 +6,7 @@
 
 mod attempt;
 mod boundaries;
+mod conversation;
 mod coverage;
 mod cursor;
 mod detector;
@@ -36,6 +37,7 @@ mod warnings;
 mod window;
 mod words;
 
+pub(crate) use conversation::{Channels, Conversations};
 pub(crate) use detector::OptionalDetector;
 pub use event::Event;
 pub(crate) use live_decoder::{DecodedWord, Hypothesis, LiveDecoder, Pass, Step};

@@ -12,6 +12,7 @@ const MAX_BATCH: usize = 256;
 /// The rows of the batch that all jobs share.
 pub(crate) const MAX_ROWS: usize = 1024;
 const MAX_PROMPT_BYTES: usize = 1 << 20;
+const MAX_NAME_BYTES: usize = 100;
 const SMALLEST_INCREMENT: f32 = 0.01;
 pub(super) const OPENING_MARKS: &str = "\"'“¿([{-";
 pub(super) const CLOSING_MARKS: &str = "\"'.。,，!！?？:：”)]}、";
@@ -63,6 +64,10 @@ pub struct Options {
     pub language_per_window: bool,
     /// Transcribe or translate.
     pub task: Task,
+    /// If the checkpoint was saved with a language, use that in place of detecting one. On by default.
+    pub use_saved_language: bool,
+    /// If the checkpoint was saved to translate, do so whatever `task` is. On by default.
+    pub use_saved_task: bool,
     /// Text that the model takes to have come before. Only its last 223 tokens fit.
     pub initial_prompt: Option<String>,
     /// Give the initial prompt to every window, not only the first. On by default.
@@ -79,6 +84,11 @@ pub struct Options {
     pub append_punctuations: String,
     /// Seconds at which to start and stop, in turn and in order. With no last stop, it goes on to the end.
     pub clip_timestamps: Vec<f64>,
+    /// Transcribe each channel, or each track if there are several, as a speaker of its own. Words then have times,
+    /// and a recording's segments come only when all of it is done. A recording with one channel is an error.
+    pub per_channel: bool,
+    /// The speakers' names, in the order of the channels or tracks. Those with none are `A`, `B` and so on.
+    pub speakers: Vec<String>,
 
     /// The first attempt's temperature. At 0, the default, the likeliest token is taken.
     pub temperature: f32,
@@ -163,6 +173,8 @@ impl Options {
             allowed_languages: Vec::new(),
             language_per_window: false,
             task: Task::Transcribe,
+            use_saved_language: true,
+            use_saved_task: true,
             initial_prompt: None,
             carry_initial_prompt: false,
             condition_on_previous_text: true,
@@ -171,6 +183,8 @@ impl Options {
             prepend_punctuations: OPENING_MARKS.into(),
             append_punctuations: CLOSING_MARKS.into(),
             clip_timestamps: Vec::new(),
+            per_channel: false,
+            speakers: Vec::new(),
             temperature: 0.0,
             temperature_increment_on_fallback: Some(0.2),
             top_k: 0,
@@ -250,6 +264,16 @@ impl Options {
                 "compression_ratio_threshold",
                 is_number(self.compression_ratio_threshold),
                 "must be a number".into(),
+            ),
+            (
+                "speakers",
+                self.per_channel || self.speakers.is_empty(),
+                "names channels, and so needs per_channel".into(),
+            ),
+            (
+                "speakers",
+                self.speakers.iter().all(|name| !name.trim().is_empty() && name.len() <= MAX_NAME_BYTES),
+                format!("must each have a name of 1 to {MAX_NAME_BYTES} bytes"),
             ),
             ("logprob_threshold", is_number(self.logprob_threshold), "must be a number".into()),
             ("no_speech_threshold", is_number(self.no_speech_threshold), "must be a number".into()),

@@ -21,6 +21,7 @@ pub(crate) struct Summary {
     pub(crate) name: String,
     pub(crate) duration: Seconds,
     pub(crate) warnings: Vec<String>,
+    pub(crate) notes: Vec<String>,
     /// What the speech detector left out.
     pub(crate) skipped: Vec<Range<Seconds>>,
 }
@@ -227,8 +228,12 @@ impl Recording {
         if uses_detectors && self.segments.is_empty() {
             self.votes = Votes::default();
         }
-        let (Summary { name, duration, mut warnings, skipped }, tokens) =
+        let (Summary { name, duration, mut warnings, mut notes, skipped }, tokens) =
             (self.summary.unwrap_or_default(), &settings.model.tokens);
+        if self.segments.is_empty() {
+            // What was chosen may be why there is no text.
+            warnings.append(&mut notes);
+        }
         warnings.extend(warnings::lines(&name, self.warnings, tokens));
         warnings.extend(uses_detectors.then(|| settings.detector.take_warning()).flatten());
         self.dropped.extend(skipped.into_iter().map(|times| dropped_span(times, Reason::NoVoice)));
@@ -245,7 +250,9 @@ impl Recording {
             language_probabilities: self.votes.probabilities(tokens),
             duration,
             warnings: [settings.warnings.clone(), warnings].concat(),
+            notes,
             dropped: self.dropped,
+            file: None,
         })
     }
 }

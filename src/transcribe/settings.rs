@@ -71,7 +71,7 @@ impl Settings {
         cache: &SteeringCache,
     ) -> Result<Self, Error> {
         options.validate()?;
-        let tokens = &model.tokens;
+        let (tokens, options) = (&model.tokens, &completed(model, options, goal));
         let language =
             options.language.as_ref().map(|name| tokens.find_language("language", name)).transpose()?;
         let language = within_training(model, options, language)?;
@@ -161,6 +161,23 @@ impl Settings {
         prompt.extend((!self.options.timestamps).then_some(self.model.tokens.no_timestamps));
         prompt
     }
+}
+
+/// The options, with what follows from them and from the checkpoint.
+fn completed(Whisper { config, tokens, .. }: &Whisper, options: &Options, goal: Goal) -> Options {
+    let mut options = options.clone();
+    let is_left_open =
+        options.language.is_none() && options.allowed_languages.is_empty() && !options.language_per_window;
+    if options.use_saved_language && is_left_open && goal != Goal::Language {
+        options.language =
+            config.saved_language(tokens).map(|index| tokens.language_code(Some(index)).into());
+    }
+    if options.use_saved_task && config.is_saved_to_translate(tokens) {
+        options.task = Task::Translate;
+    }
+    // Turns are put in order by their words.
+    options.word_timestamps |= options.per_channel;
+    options
 }
 
 /// Refuses a task or language that the model has tokens for but was not trained on. Returns the language, which

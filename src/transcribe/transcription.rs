@@ -8,7 +8,7 @@ use super::passage_decoder::PassageDecoder;
 use super::profile::{Profile, Stage};
 use super::recording::{Recording, Summary};
 use super::settings::{Goal, Settings};
-use super::{Event, language};
+use super::{Channels, Event, language};
 use crate::Error;
 use crate::decode::{Completion, DecodeError, Request};
 use crate::ops::Sampler;
@@ -21,6 +21,8 @@ const MAX_BACKLOG: usize = 1024;
 
 /// For each recording in turn: `Opened`, any number of `Passage` and `Quiet`, then `Closed`.
 pub(crate) enum Input {
+    /// The next few recordings are the channels of one.
+    Channels(Channels),
     Opened {
         length: Option<Seconds>,
     },

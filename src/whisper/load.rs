@@ -206,7 +206,10 @@ impl Placement {
     ) -> Result<(Arc<Whisper>, Option<String>), Error> {
         let load = |backend: Backend| {
             let mut model = Whisper::load(files, backend)?;
-            model.lacks = lacks;
+            // In a folder or under another name, turbo is known by its shape.
+            let is_plain_turbo =
+                model.config.is_turbo() && !model.config.is_saved_to_translate(&model.tokens);
+            model.lacks = lacks.or(is_plain_turbo.then_some(Lack::Translation));
             Ok(Arc::new(model))
         };
         match self {

@@ -81,11 +81,11 @@ pageTest("a dropped file gives words that play, and each format as the command w
   await says(page, "status", `${name}: 8 s of English`);
   assert.equal(await page.locator("img").count(), 0);
 
-  const command = (format) => execFileSync(RUSHLIGHT, [SAMPLE, "-qm", "tiny", "--word-timestamps", "-f", format], { encoding: "utf8" });
+  const command = (format) => execFileSync(RUSHLIGHT, [SAMPLE, "-qm", "tiny", "--subtitles", "-f", format], { encoding: "utf8" });
   for (const format of ["txt", "json", "srt", "vtt", "tsv"]) {
     const [download] = await Promise.all([page.waitForEvent("download"), page.getByRole("link", { name: format }).click()]);
     assert.ok(download.suggestedFilename().endsWith(`long.${format}`));
-    assert.equal(readFileSync(await download.path(), "utf8"), command(format));
+    assert.equal(readFileSync(await download.path(), "utf8"), command(format).replace(`,"file":"${SAMPLE}"`, ""));
   }
   const words = JSON.parse(command("json")).segments.flatMap((segment) => segment.words);
   const river = words.find(({ word }) => word === " river");
@@ -98,6 +98,7 @@ pageTest("the keyboard alone sets the language and names, gives a file and plays
   await page.keyboard.type("Welsh");
   await page.keyboard.press("Tab");
   await page.keyboard.type("Ada Lovelace, Sinkhorn");
+  await page.keyboard.press("Tab");
   await page.keyboard.press("Tab");
   await page.evaluate(() => {
     const send = XMLHttpRequest.prototype.send;
@@ -121,6 +122,16 @@ pageTest("the keyboard alone sets the language and names, gives a file and plays
   await page.keyboard.press("ArrowRight");
   assert.ok(await page.locator(".word").nth(1).evaluate((word) => word === document.activeElement));
   assert.ok((await played(page, () => page.keyboard.press("Enter"))) > 0);
+});
+
+pageTest("each channel is a speaker, whose name stays text", async (page) => {
+  const call = join(scratch, "call.wav");
+  execFileSync("sox", [SAMPLE, call, "remix", "1", "1", "delay", "0", "9"]);
+  await page.getByLabel("Each channel").check();
+  await page.getByLabel("speakers' names").fill("<b>Ada");
+  await drop(page, "call.wav", readFileSync(call));
+  await says(page, "status", "call.wav:");
+  assert.deepEqual(await page.locator("#transcript strong").allTextContents(), ["<b>Ada:", "B:"]);
 });
 
 pageTest("doubtful words are marked, and words stay text", async (page) => {

@@ -56,6 +56,27 @@ fn a_stream_adds_up_to_its_last_event_and_can_carry_progress_and_files() {
 }
 
 #[test]
+fn channels_are_speakers_and_one_channel_is_refused() {
+    let (server, diarized) = (Server::start(&[]), ("response_format", "diarized_json"));
+    server.transcribe(&[diarized]).refusal(400, "only one channel");
+    let frames = |side: usize| {
+        PCM.chunks(2).flat_map(move |it| if side == 0 { [it[0], it[1], 0, 0] } else { [0, 0, it[0], it[1]] })
+    };
+    let mut call = wav(&frames(1).chain(frames(0)).collect::<Vec<_>>());
+    (call[22], call[32]) = (2, 4);
+    let segments = server
+        .post(TRANSCRIPTIONS, &form(&[diarized, ("known_speaker_names[]", "Ada")], &call))
+        .json()["segments"]
+        .take();
+    let segments = segments.as_array().unwrap();
+    let speakers =
+        segments.iter().filter(|it| it["text"].as_str().unwrap().contains(HEARD)).map(|it| &it["speaker"]);
+    assert_eq!(speakers.collect::<Vec<_>>(), ["B", "Ada"]);
+    let streamed = server.post(TRANSCRIPTIONS, &form(&[diarized, ("stream", "true")], &call)).body;
+    assert!(streamed.contains(&segments[0].to_string()) && segments[0]["id"].is_string());
+}
+
+#[test]
 fn keywords_bans_and_languages_steer() {
     let server = Server::start(&[]);
     let text =
@@ -76,7 +97,8 @@ fn a_field_that_cannot_be_honoured_is_named() {
     for (name, value) in [
         ("model", "base"),
         ("model", env!("CARGO_MANIFEST_DIR")),
-        ("response_format", "diarized_json"),
+        ("response_format", "pdf"),
+        ("known_speaker_references[]", "data:audio/wav;base64,"),
         ("known_speaker_names[]", "Ada"),
         ("chunking_strategy[threshold]", "0.9"),
         ("temperature", "1.5"),

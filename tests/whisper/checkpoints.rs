@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::checkpoint::Checkpoint;
 use crate::common::*;
 
-fn transcribe(folder: &Path) -> Result<Transcript, Error> {
+pub fn transcribe(folder: &Path) -> Result<Transcript, Error> {
     let mut options = Options::exact();
     (options.temperature_increment_on_fallback, options.word_timestamps) = (None, true);
     (options.initial_prompt, options.fold_padding, options.timestamps) = (Some("Hi".into()), true, false);
@@ -22,7 +22,7 @@ fn transcribe(folder: &Path) -> Result<Transcript, Error> {
     load(folder, Precision::Auto)?.transcribe(audio(&samples), &options)
 }
 
-fn edit(path: &Path, key: &str, value: Value) {
+pub fn edit(path: &Path, key: &str, value: Value) {
     let mut object: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
     object[key] = value;
     fs::write(path, object.to_string()).unwrap();
@@ -107,7 +107,18 @@ fn a_config_that_is_wrong_or_past_the_limits_is_named() {
 #[test]
 fn damaged_files_are_named() {
     type Damage = fn(Vec<u8>) -> Vec<u8>;
-    let cases: [(&str, Damage, &str); 5] = [
+    let cases: [(&str, Damage, &str); 8] = [
+        ("model.safetensors", |bytes| [&bytes[..bytes.len() - 300], &[0; 300]].concat(), "all zeros"),
+        (
+            "model.safetensors",
+            |bytes| [&bytes[..200_000], &[0; 150_000], &bytes[350_000..]].concat(),
+            "all zeros",
+        ),
+        (
+            "model.safetensors",
+            |bytes| [&bytes[..200_000], &[0xff; 8], &bytes[200_008..]].concat(),
+            "not numbers",
+        ),
         ("model.safetensors", |bytes| bytes[..bytes.len() - 1].into(), "cut short, at"),
         ("model.safetensors", |bytes| bytes[..100].into(), "inside its header"),
         ("model.safetensors", |_| b"<html>Please sign in</html>".into(), "not a safetensors file"),
@@ -119,7 +130,7 @@ fn damaged_files_are_named() {
         ),
     ];
     for (name, damage, expected) in cases {
-        let folder = saved(&Checkpoint::default());
+        let folder = saved(&Checkpoint { width: 128, ..Checkpoint::default() });
         let path = folder.path().join(name);
         fs::write(&path, damage(fs::read(&path).unwrap())).unwrap();
         let message = transcribe(folder.path()).unwrap_err().to_string();

@@ -36,12 +36,17 @@ fn the_device_is_named_and_a_raw_file_is_read() {
 
 #[test]
 fn each_failure_is_one_line_with_its_cause_and_status() {
-    let cases: [(&[&str], i32, &str); 21] = [
+    let cases: [(&[&str], i32, &str); 26] = [
         (&[SAMPLE, "--beam-size", "64", "--batch-size", "17"], 2, "at most 1024"),
         (&[SAMPLE, "--ban", " "], 2, "--ban phrases"),
         (&["missing.wav"], 1, "missing.wav: No such file"),
         (&["Cargo.toml"], 1, "Cargo.toml"),
-        (&["samples"], 1, "samples"),
+        (&["docs"], 1, "docs: it is a folder with no audio"),
+        (&[SAMPLE, "-osrt"], 2, "write -f srt"),
+        (&[SAMPLE, "--skip-existing"], 2, "--output-dir"),
+        (&[SAMPLE, "--track", "2"], 1, "no audio track 2, only 1"),
+        (&[SAMPLE, "--per-channel"], 1, "only one channel"),
+        (&[SAMPLE, "--max", "3"], 2, "--max"),
         (&[SAMPLE, "--model", "enormous"], 1, "large-v3"),
         (&[SAMPLE, "--model", "nobody/nothing", "--offline"], 1, "offline"),
         (&[SAMPLE, "--device", "cuda:99"], 1, "cannot use CUDA"),
@@ -78,6 +83,21 @@ fn flags_may_be_spelt_as_openai_whisper_spells_them() {
     let result: Value = serde_json::from_str(&text).unwrap();
     assert_eq!(result["segments"][0]["words"][1]["word"], " morning");
     assert!(!result["text"].as_str().unwrap().contains(','));
+}
+
+#[test]
+fn other_programs_spellings_and_abbreviations_mean_our_flags() {
+    let output = |flags: &str| run(rushlight(&[SAMPLE, "-qf", "json"]).args(flags.split(' ')));
+    let ours = output(
+        "--language en --initial-prompt Trains. --boost Ada --boost coat --detect-speech=false --precision f16 --word-timestamps",
+    );
+    assert_eq!(
+        output(
+            "--lang en-US --prompt Trains. --hotwords Ada,coat --vad_filter False --compute_type float16 --word_t True"
+        ),
+        ours
+    );
+    assert!(ours.0 == 0 && output("-l auto").1.contains("language_probabilities"));
 }
 
 #[test]

@@ -8,6 +8,8 @@ mod common;
 mod embedding;
 mod engine;
 mod explain;
+mod fine_tunes;
+mod folders;
 mod hearing;
 mod library;
 mod live;
@@ -15,4 +17,5 @@ mod recordings;
 mod reference;
 #[path = "../support/samples.rs"]
 mod samples;
+mod speakers;
 mod times;

@@ -27,9 +27,8 @@ __all__ = ["SCHEMA", "Transcribe", "transcribe"]
 
 _TIMES = [("start", pyarrow.float64()), ("end", pyarrow.float64())]
 _WORD = pyarrow.struct([*_TIMES, ("word", pyarrow.string()), ("probability", pyarrow.float64())])
-_SEGMENT = pyarrow.struct(
-    [*_TIMES, ("text", pyarrow.string()), ("avg_logprob", pyarrow.float64()), ("words", pyarrow.list_(_WORD))]
-)
+_TEXTS = [("text", pyarrow.string()), ("speaker", pyarrow.string())]
+_SEGMENT = pyarrow.struct([*_TIMES, *_TEXTS, ("avg_logprob", pyarrow.float64()), ("words", pyarrow.list_(_WORD))])
 SCHEMA = pyarrow.schema(
     [
         ("text", pyarrow.string()),
@@ -92,7 +91,7 @@ def _row(result: Transcript | Exception, source: object) -> dict[str, Any]:
         "text": result.text.strip(),
         "language": result.language,
         "duration": result.duration,
-        "segments": [it | {"words": it["words"] or []} for it in map(asdict, result.segments)],
+        "segments": [{"speaker": ""} | it | {"words": it["words"] or []} for it in map(asdict, result.segments)],
         "warnings": [unnamed(warning) for warning in result.warnings],
         "error": "",
     }

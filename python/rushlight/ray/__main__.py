@@ -16,7 +16,7 @@ import pyarrow.json  # isort: skip
 import pyarrow.parquet  # isort: skip
 import ray.data  # isort: skip
 
-EXTENSIONS = "3gp,aac,aif,aifc,aiff,caf,flac,m4a,m4b,m4v,mka,mkv,mov,mp2,mp3,mp4,mpga,oga,ogg,opus,wav,webm"
+EXTENSIONS = "3gp,aac,ac3,aif,aiff,amr,avi,caf,flac,m4a,m4b,m4v,mka,mkv,mov,mp3,mp4,oga,ogg,opus,ts,wav,webm,wma,wmv"
 # A row holds a whole transcript, and Arrow reads JSON only in blocks that hold whole rows.
 JSON_BLOCK_BYTES = 1 << 28
 
@@ -31,6 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--language", "-l", help="by default it is detected")
     parser.add_argument("--task", choices=["transcribe", "translate"], default="transcribe")
     parser.add_argument("--word-timestamps", action="store_true")
+    parser.add_argument("--per-channel", action="store_true", help="take each channel or track as one speaker")
     parser.add_argument("--beam-size", type=positive)
     parser.add_argument("--initial-prompt")
     parser.add_argument("--boost", action="append", default=[], metavar="PHRASE", help="repeatable")
@@ -108,7 +109,7 @@ def run(args: argparse.Namespace) -> None:
 
     options: Options = {"language": args.language, "task": args.task, "word_timestamps": args.word_timestamps}
     options |= {"beam_size": args.beam_size, "initial_prompt": args.initial_prompt}
-    options |= {"boosts": args.boost, "bans": args.ban}
+    options |= {"boosts": args.boost, "bans": args.ban, "per_channel": args.per_channel, "ffmpeg": True}
     # A wrong model or option should fail here and once, and not in every actor.
     Transcriber(args.model, device="cpu").transcribe_many([], **options)
     ray.init(args.address)

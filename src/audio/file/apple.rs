@@ -89,6 +89,7 @@ fn layout(code: &[u8], width: u64, rate: f64, channels: u64) -> Option<Layout> {
         _ => return None,
     };
     Some(Layout {
+        mask: 0,
         codec,
         rate: rate.round() as u32,
         channels,

@@ -1,6 +1,6 @@
 //! Samples in blocks of one size, as WAV, AIFF and CAF hold them. A block of PCM is one frame.
 
-use symphonia::core::audio::Channels;
+use symphonia::core::audio::{Channels, Position};
 use symphonia::core::codecs::audio::{AudioCodecId, AudioCodecParameters};
 
 use super::{Demuxer, Event, Fault, Input, Length, Track, packet};
@@ -17,6 +17,8 @@ pub(super) struct Layout {
     pub channels: u64,
     pub block_bytes: u64,
     pub frames_per_block: u64,
+    /// WAV's bit for each channel's place, or 0.
+    pub mask: u64,
 }
 
 pub(super) struct Blocks {
@@ -50,12 +52,14 @@ impl Blocks {
     }
 
     fn track(&self) -> Track {
-        let Layout { codec, rate, channels, block_bytes, frames_per_block } = self.layout;
+        let Layout { codec, rate, channels, block_bytes, frames_per_block, mask } = self.layout;
+        let places =
+            Position::from_bits(mask).filter(|_| channels > 2 && u64::from(mask.count_ones()) == channels);
         let mut params = AudioCodecParameters::new();
         params
             .for_codec(codec)
             .with_sample_rate(rate)
-            .with_channels(Channels::Discrete(channels as u16))
+            .with_channels(places.map_or(Channels::Discrete(channels as u16), Channels::Positioned))
             .with_frames_per_block(frames_per_block)
             .with_max_frames_per_packet(PACKET_BYTES.div_ceil(block_bytes) * frames_per_block);
         let length = match (self.size, self.input.remaining()) {
@@ -63,7 +67,7 @@ impl Blocks {
             (_, Some(remaining)) => Length::Estimated(self.seconds(remaining)),
             _ => Length::Unknown,
         };
-        Track { params, length, has_exact_times: true }
+        Track::new(params, length, true)
     }
 }
 

@@ -1,38 +1,40 @@
-//! A file that may hold only so much audio.
+//! An input that may hold only so much audio.
 
-use std::fs::File;
+use std::time::Duration;
 
-use super::{Block, Fault, Input, Source, Warnings};
+use super::{Block, Fault, Source, Warnings};
 use crate::Cancel;
-use crate::audio::error::Label;
-use crate::audio::{Pace, stopped};
+use crate::audio::stopped;
+use crate::audio::tracks::Tracks;
 
-/// Refuses a file of over `limit` seconds before any of it is used, unless its header understates its length.
-pub(in crate::audio) fn open(
-    file: &File,
-    limit: f64,
-    pace: Pace,
+/// Refuses a file that is over the `limit` before any of it is used, unless its header understates its length.
+pub(super) fn open(
+    from_start: impl Fn() -> Result<Box<dyn Source>, Fault>,
+    limit: Duration,
     stop: &Cancel,
 ) -> Result<Box<dyn Source>, Fault> {
-    let from_start = || -> Result<Bounded, Fault> {
-        let source = super::open(Input::from_file(file.try_clone()?)?.paced(pace), None)?;
-        Ok(Bounded { source, seconds: 0.0, limit })
-    };
-    let mut bounded = from_start()?;
+    let (mut bounded, seconds) = (as_it_comes(from_start()?, Some(limit)), limit.as_secs_f64());
     match bounded.duration_hint() {
-        Some(seconds) if seconds <= limit => return Ok(Box::new(bounded)),
-        Some(_) if bounded.source.states_length() => return Err(Fault::TooLong(limit)),
-        _ if !file.metadata()?.is_file() => return Ok(Box::new(bounded)),
+        Some(length) if length <= seconds => return Ok(bounded),
+        Some(_) if bounded.states_length() => return Err(Fault::TooLong(seconds)),
         _ => {}
     }
     // Decoding it is the only way to know, and takes a small part of the time that the model would.
-    let (mut block, mut unheard) = (Block::default(), Warnings::new(Label::new("", false)));
+    let (mut block, mut unheard) = (Block::default(), Warnings::unheard());
     while bounded.read(&mut block, &mut unheard)? {
         if stop.is_cancelled() {
             return Err(stopped().into());
         }
     }
-    Ok(Box::new(from_start()?))
+    from_start()
+}
+
+/// Fails once more than the `limit` has been read.
+pub(super) fn as_it_comes(source: Box<dyn Source>, limit: Option<Duration>) -> Box<dyn Source> {
+    match limit {
+        Some(limit) => Box::new(Bounded { source, seconds: 0.0, limit: limit.as_secs_f64() }),
+        None => source,
+    }
 }
 
 struct Bounded {
@@ -54,5 +56,13 @@ impl Source for Bounded {
 
     fn duration_hint(&self) -> Option<f64> {
         self.source.duration_hint()
+    }
+
+    fn states_length(&self) -> bool {
+        self.source.states_length()
+    }
+
+    fn tracks(&self) -> Option<&Tracks> {
+        self.source.tracks()
     }
 }

@@ -1,5 +1,6 @@
 //! Decodes packets with symphonia's codecs or Opus, and names the codecs that neither covers.
 
+use symphonia::core::audio::{Channels, Position};
 use symphonia::core::codecs::audio::well_known::*;
 use symphonia::core::codecs::audio::{AudioCodecId, AudioCodecParameters, AudioDecoder};
 use symphonia::core::packet::Packet;
@@ -26,6 +27,7 @@ impl Codec {
         if codecs.get_audio_decoder(params.codec).is_none() {
             return Err(Fault::unsupported(codec_name(params.codec)));
         }
+        let params = &aac_core(params);
         check(params)?;
         contained(|| Ok(Self::Symphonia(codecs.make_audio_decoder(params, &Default::default())?)))
     }
@@ -54,7 +56,7 @@ impl Codec {
             Self::Opus(opus) => Ok(opus.decode(packet, block)),
             Self::Symphonia(decoder) => {
                 let Ok(decoded) = decoder.decode(packet) else { return Ok(false) };
-                block.rate = decoded.spec().rate();
+                (block.rate, block.centre) = (decoded.spec().rate(), centre_of(decoded.spec().channels()));
                 decoded.copy_to_vecs_planar(&mut block.planes);
                 Ok(true)
             }
@@ -68,6 +70,35 @@ impl Codec {
         block.planes.clear();
         Ok(false)
     }
+}
+
+/// Planes are in the order of their places' bits, so a centre comes after the front left and right.
+fn centre_of(channels: &Channels) -> Option<usize> {
+    let front = Position::FRONT_LEFT | Position::FRONT_RIGHT | Position::FRONT_CENTER;
+    matches!(channels, Channels::Positioned(places) if places.contains(front)).then_some(2)
+}
+
+/// HE-AAC is AAC-LC at half the rate, with extensions that add the high frequencies and that a plain decoder skips.
+/// This describes that core alone, whether the AudioSpecificConfig names the extensions first or last.
+fn aac_core(params: &AudioCodecParameters) -> AudioCodecParameters {
+    const LOW_COMPLEXITY: u64 = 2;
+    let mut core = params.clone();
+    let config =
+        params.extra_data.as_deref().filter(|config| params.codec == CODEC_ID_AAC && config.len() > 2);
+    let Some(bits) = config.and_then(|config| big_endian(&[config, &[0]].concat(), 0, 4)) else {
+        return core;
+    };
+    let (kind, rate_and_channels, has_listed_rate) = (bits >> 27, bits >> 19 & 0xff, bits >> 23 & 15 != 15);
+    // The three flags after them must be clear: frames of 1024, no core coder and no extension.
+    let is_plain = match kind {
+        LOW_COMPLEXITY => bits >> 16 & 7 == 0,
+        5 | 29 => bits >> 7 & 0xff == LOW_COMPLEXITY << 3,
+        _ => false,
+    };
+    if is_plain && has_listed_rate {
+        core.with_extra_data(((LOW_COMPLEXITY << 11 | rate_and_channels << 3) as u16).to_be_bytes().into());
+    }
+    core
 }
 
 /// Refuses what is past a limit before a decoder allocates for it.
@@ -96,7 +127,7 @@ fn unsupported_aac(config: &[u8]) -> Option<&'static str> {
     match (bits >> 11, bits >> 3 & 15) {
         (2, channels) if has_listed_rate && !(1..=2).contains(&channels) => Some("multichannel AAC"),
         (2, _) => None,
-        (5 | 29, _) => Some("HE-AAC"),
+        (5 | 29, _) => Some("this form of HE-AAC"),
         (23 | 31, _) => Some("low-delay AAC or xHE-AAC"),
         _ => Some("AAC other than AAC-LC"),
     }

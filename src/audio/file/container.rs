@@ -3,16 +3,20 @@
 use std::io::{self, BufRead, ErrorKind, Read};
 
 use symphonia::core::errors::Error;
-use symphonia::core::formats::{self, FormatReader, TrackFlags};
+use symphonia::core::formats::FormatReader;
 use symphonia::core::io::{MediaSource, MediaSourceStream, ReadOnlySource};
 use symphonia::core::units::TimeBase;
 use symphonia::default::formats::{CafReader, FlacReader, IsoMp4Reader};
 
+use super::edits::Edits;
 use super::input::big_endian;
-use super::{Codec, Demuxer, Event, Fault, Input, Length, Track, mp4};
+use super::{Codec, Demuxer, Event, Fault, Input, Length, Track, Wanted, mp4};
+use crate::audio::tracks::{Listed, Tracks};
 
 /// A damaged index can list billions of packets for another track.
 const MAX_OTHER_PACKETS: usize = 10_000_000;
+/// Sound that starts later than this many seconds into a video has a wrong time.
+pub(super) const LATEST_START: f64 = 86_400.0;
 /// The marker and the STREAMINFO block.
 const FLAC_HEAD_BYTES: usize = 42;
 const ID3V1_BYTES: usize = 128;
@@ -22,10 +26,17 @@ pub(super) struct Container {
     chosen: Chosen,
     /// Taken when it is announced.
     track: Option<Track>,
-    /// Seconds to add to packet times.
-    shift: f64,
+    edits: Edits,
     /// The bytes of packets that must still come, where that is known.
     bytes_due: u64,
+}
+
+/// An audio track, as its container lists it.
+pub(super) struct Sound {
+    pub id: u32,
+    /// For the message, if symphonia does not know the codec.
+    pub codec_name: String,
+    pub listed: Listed,
 }
 
 pub(super) struct Chosen {
@@ -36,24 +47,30 @@ pub(super) struct Chosen {
 }
 
 impl Container {
-    pub fn mp4(input: Input) -> Result<Self, Fault> {
+    pub fn mp4(input: Input, wanted: Wanted) -> Result<Self, Fault> {
         let mut file = input.into_file()?;
-        let sounds = mp4::sound_tracks(&mut file)?;
-        let sound = |id| sounds.iter().find(|sound| sound.id == id);
+        let (sounds, edits): (Vec<Sound>, Vec<Edits>) = mp4::sound_tracks(&mut file)?.into_iter().unzip();
         let file = mp4::Uncut::new(file)?;
         let bytes_due = file.fragment_bytes;
         let reader = Box::new(IsoMp4Reader::try_new(stream_of(file), Default::default())?);
-        let (chosen, mut track) =
-            choose_track(&*reader, |id| sound(id).map(|sound| sound.codec_name.clone()))?;
-        let shift = sound(chosen.id).map_or(0.0, |sound| sound.shift);
-        track.length = chosen.seconds.map_or(track.length, |seconds| Length::Declared(seconds + shift));
-        Ok(Self { reader, chosen, track: Some(track), shift, bytes_due })
+        let (chosen, mut track) = choose_track(&*reader, &sounds, wanted)?;
+        let mut edits =
+            sounds.iter().zip(edits).find(|it| it.0.id == chosen.id).map(|it| it.1).unwrap_or_default();
+        if !edits.are_in_order() {
+            return Err(Fault::unsupported("an edit list that repeats or reorders the sound"));
+        }
+        if bytes_due > 0 {
+            edits.leave_open();
+        }
+        track.length = chosen.seconds.map_or(track.length, |seconds| Length::Declared(edits.end(seconds)));
+        track.delay = edits.delay().min(LATEST_START);
+        Ok(Self { reader, chosen, track: Some(track), edits, bytes_due })
     }
 
     pub fn caf(input: Input) -> Result<Self, Fault> {
         let reader = Box::new(CafReader::try_new(stream_of(input.into_file()?), Default::default())?);
-        let (chosen, track) = choose_track(&*reader, |_| None)?;
-        Ok(Self { reader, chosen, track: Some(track), shift: 0.0, bytes_due: 0 })
+        let (chosen, track) = only_track(&*reader)?;
+        Ok(Self { reader, chosen, track: Some(track), edits: Edits::default(), bytes_due: 0 })
     }
 
     pub fn flac(input: Input) -> Result<Box<dyn Demuxer>, Fault> {
@@ -65,10 +82,10 @@ impl Container {
         }
         let source = ReadOnlySource::new(source);
         let reader = Box::new(FlacReader::try_new(stream_of(source), Default::default())?);
-        let (chosen, track) = choose_track(&*reader, |_| None)?;
+        let (chosen, track) = only_track(&*reader)?;
         let length = chosen.seconds.map_or(Length::Unknown, Length::Declared);
         let track = Some(Track { length, has_exact_times: true, ..track });
-        Ok(Box::new(Self { reader, chosen, track, shift: 0.0, bytes_due: 0 }))
+        Ok(Box::new(Self { reader, chosen, track, edits: Edits::default(), bytes_due: 0 }))
     }
 }
 
@@ -92,8 +109,11 @@ impl Demuxer for Container {
             }
             match next {
                 Ok(Some(packet)) if packet.track_id == self.chosen.id => {
-                    let time = packet.pts.get() as f64 * self.chosen.seconds_per_tick + self.shift;
-                    return Ok(Event::packet(packet, time));
+                    if let Some(time) =
+                        self.edits.time_of(packet.pts.get() as f64 * self.chosen.seconds_per_tick)
+                    {
+                        return Ok(Event::packet(packet, time));
+                    }
                 }
                 Ok(Some(_)) => {}
                 Ok(None) if std::mem::take(&mut self.bytes_due) > 0 => return Ok(Event::Damage),
@@ -114,42 +134,49 @@ pub(super) fn stream_of(source: impl MediaSource + 'static) -> MediaSourceStream
     MediaSourceStream::new(Box::new(source), Default::default())
 }
 
-/// The default audio track, or else the first, among those that can be decoded.
-///
-/// `codec_name` is asked about each track that symphonia does not know, and answers if it is audio.
+fn only_track(reader: &dyn FormatReader) -> Result<(Chosen, Track), Fault> {
+    describe(reader, reader.tracks().first().ok_or_else(Fault::no_audio_track)?.id, "its codec")
+}
+
 pub(super) fn choose_track(
     reader: &dyn FormatReader,
-    codec_name: impl Fn(u32) -> Option<String>,
+    sounds: &[Sound],
+    wanted: Wanted,
 ) -> Result<(Chosen, Track), Fault> {
-    let mut tracks: Vec<_> = reader.tracks().iter().collect();
-    tracks.sort_by_key(|track| !track.flags.contains(TrackFlags::DEFAULT));
+    let mut tracks = Tracks::choose(sounds.iter().map(|sound| sound.listed.clone()).collect(), wanted.track)?;
+    let open = |index: usize| describe(reader, sounds[index].id, &sounds[index].codec_name);
+    let (chosen, track) = match open(tracks.chosen) {
+        Err(Fault::Unsupported(cause)) if wanted.takes_another => {
+            let other = (0..sounds.len()).find_map(|index| Some((index, open(index).ok()?)));
+            let (index, found) = other.ok_or_else(|| Fault::Unsupported(cause.clone()))?;
+            tracks.passed_over = Some((std::mem::replace(&mut tracks.chosen, index), cause));
+            found
+        }
+        outcome => outcome?,
+    };
+    Ok((chosen, Track { among: Some(tracks), ..track }))
+}
+
+/// Fails unless the track can be decoded.
+fn describe(reader: &dyn FormatReader, id: u32, codec_name: &str) -> Result<(Chosen, Track), Fault> {
+    let track = reader.tracks().iter().find(|track| track.id == id);
+    let params = track
+        .and_then(|track| track.codec_params.as_ref()?.audio())
+        .filter(|it| it.codec != Default::default());
+    let (track, params) = track.zip(params).ok_or_else(|| Fault::unsupported(codec_name))?;
+    Codec::new(params)?;
     let seconds_per_tick = |base: Option<TimeBase>| {
         base.map_or(0.0, |base| f64::from(base.numer.get()) / f64::from(base.denom.get()))
     };
-    let describe = |track: &formats::Track| {
-        let params = track.codec_params.as_ref().and_then(|params| params.audio());
-        let Some(params) = params.filter(|params| params.codec != Default::default()) else {
-            return codec_name(track.id).map(|name| Err(Fault::unsupported(name)));
-        };
-        let media = reader.media_info();
-        // The picture may go on for longer than the sound.
-        let length = media.duration.map_or(Length::Unknown, |ticks| {
-            Length::Estimated(ticks.get() as f64 * seconds_per_tick(media.time_base))
-        });
-        let seconds_per_tick = seconds_per_tick(track.time_base);
-        let seconds = track
-            .duration
-            .filter(|ticks| !ticks.is_zero())
-            .map(|ticks| ticks.get() as f64 * seconds_per_tick);
-        let found = (
-            Chosen { id: track.id, seconds_per_tick, seconds },
-            Track { params: params.clone(), length, has_exact_times: false },
-        );
-        Some(Codec::new(params).map(|_| found))
-    };
-    let mut outcomes = tracks.into_iter().filter_map(describe);
-    let first = outcomes.next().ok_or_else(Fault::no_audio_track)?;
-    first.or_else(|fault| outcomes.find_map(Result::ok).ok_or(fault))
+    let media = reader.media_info();
+    // The picture may go on for longer than the sound.
+    let length = media.duration.map_or(Length::Unknown, |ticks| {
+        Length::Estimated(ticks.get() as f64 * seconds_per_tick(media.time_base))
+    });
+    let seconds_per_tick = seconds_per_tick(track.time_base);
+    let seconds =
+        track.duration.filter(|ticks| !ticks.is_zero()).map(|ticks| ticks.get() as f64 * seconds_per_tick);
+    Ok((Chosen { id, seconds_per_tick, seconds }, Track::new(params.clone(), length, false)))
 }
 
 /// FLAC without its tags and pictures, which may be large or malformed, and without an ID3v1 tag at its

@@ -3,8 +3,10 @@
 use std::io::BufRead;
 
 use super::container::Container;
-use super::{Demuxer, Fault, Input, apple, matroska::Matroska, mpeg, ogg::Ogg, wav};
+use super::{Demuxer, Fault, Input, Wanted, apple, matroska::Matroska, mpeg, ogg::Ogg, wav};
 
+/// Enough to tell any format.
+pub(super) const HEAD_BYTES: usize = 1024;
 /// How far in the audio may start, after any ID3 tags.
 const MAX_JUNK: usize = 1 << 20;
 /// A recording of a broadcast starts with up to this much of a frame.
@@ -51,12 +53,12 @@ const NOT_AUDIO: &[(&[u8], &str)] = &[
 ];
 
 /// The demuxer for `input`, and whether what may have been audio was skipped to reach it.
-pub(super) fn open(mut input: Input) -> Result<(Box<dyn Demuxer>, bool), Fault> {
+pub(super) fn open(mut input: Input, wanted: Wanted) -> Result<(Box<dyn Demuxer>, bool), Fault> {
     if input.peek(1)?.is_empty() {
         return Err(Fault::Invalid("it is empty (0 bytes)".into()));
     }
     while input.skip_id3()? {}
-    let head = input.peek(1024)?;
+    let head = input.peek(HEAD_BYTES)?;
     refuse_other_formats(head)?;
     let mut skipped_damage = false;
     if Format::of(head).is_none() && !mpeg::starts_run(&mut input)? {
@@ -72,8 +74,8 @@ pub(super) fn open(mut input: Input) -> Result<(Box<dyn Demuxer>, bool), Fault> 
         Some(Format::Aiff) => Box::new(apple::open_aiff(input)?),
         Some(Format::Caf) => apple::open_caf(input)?,
         Some(Format::Flac) => Container::flac(input)?,
-        Some(Format::Matroska) => Box::new(Matroska::new(input)),
-        Some(Format::Mp4) => Box::new(Container::mp4(input)?),
+        Some(Format::Matroska) => Box::new(Matroska::new(input, wanted)),
+        Some(Format::Mp4) => Box::new(Container::mp4(input, wanted)?),
         Some(Format::Ogg) => Box::new(Ogg::new(input)?),
         None => Box::new(mpeg::Frames::new(input)),
     };
@@ -105,7 +107,7 @@ impl Format {
     }
 }
 
-fn refuse_other_formats(head: &[u8]) -> Result<(), Fault> {
+pub(super) fn refuse_other_formats(head: &[u8]) -> Result<(), Fault> {
     let holds = |at: usize, magic: &[u8]| head.get(at..).is_some_and(|rest| rest.starts_with(magic));
     if let Some((.., name)) = FOREIGN.iter().find(|(at, magic, _)| holds(*at, magic)) {
         return Err(Fault::unsupported(name));

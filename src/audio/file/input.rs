@@ -56,13 +56,17 @@ impl Input {
         Self { pace, ..self }
     }
 
-    pub(super) fn from_file(mut file: File) -> io::Result<Self> {
+    pub fn from_file(mut file: File) -> io::Result<Self> {
         let metadata = file.metadata()?;
         if !metadata.is_file() {
             return Ok(Self::pipe(Box::new(file)));
         }
         file.rewind()?;
         Ok(Self { file: Some((file.try_clone()?, metadata.len())), ..Self::pipe(Box::new(file)) })
+    }
+
+    pub(super) fn regular_file(&self) -> io::Result<Option<File>> {
+        self.file.as_ref().map(|(file, _)| file.try_clone()).transpose()
     }
 
     /// The next `count` bytes, or fewer at the end, without consuming them.
@@ -132,7 +136,7 @@ impl Input {
     }
 
     /// What is left, as a file to seek in: a temporary copy if need be.
-    pub(super) fn into_file(mut self) -> io::Result<File> {
+    pub fn into_file(mut self) -> io::Result<File> {
         let mut file = match (self.position(), self.file.take()) {
             (0, Some((file, _))) => file,
             _ => tempfile::tempfile()

@@ -7,9 +7,11 @@ use std::io::{BufRead, Cursor};
 
 use symphonia::default::formats::MkvReader;
 
-use super::container::{choose_track, stream_of};
+use super::container::{LATEST_START, Sound, choose_track, stream_of};
 use super::input::big_endian;
-use super::{Demuxer, Event, Fault, Input, packet};
+use super::{Demuxer, Event, Fault, Input, Wanted, packet};
+use crate::audio::TrackChoice;
+use crate::audio::tracks::Listed;
 
 const EBML: u64 = 0x1a45_dfa3;
 const SEGMENT: u64 = 0x1853_8067;
@@ -18,6 +20,9 @@ const TRACKS: u64 = 0x1654_ae6b;
 const TRACK_ENTRY: u64 = 0xae;
 const TRACK_NUMBER: u64 = 0xd7;
 const TRACK_TYPE: u64 = 0x83;
+const FLAG_DEFAULT: u64 = 0x88;
+const LANGUAGE: u64 = 0x22_b59c;
+const LANGUAGE_BCP47: u64 = 0x22_b59d;
 const CODEC_ID: u64 = 0x86;
 const CODEC_DELAY: u64 = 0x56aa;
 /// The path from a track entry.
@@ -48,10 +53,13 @@ const SKIPPED: [u64; 18] = [
     0x75a2,
     0x8e,
 ];
+const VIDEO_TRACK: u64 = 1;
 const AUDIO_TRACK: u64 = 2;
 /// A segment's id and an unknown size.
 const OPEN_SEGMENT: &[u8] = b"\x18\x53\x80\x67\x01\xff\xff\xff\xff\xff\xff\xff";
 const EMPTY_CLUSTER: &[u8] = b"\x1f\x43\xb6\x75\x83\xe7\x81\x00";
+/// A clock that starts later than this many seconds was running before the recording was.
+const LATEST_CLOCK: f64 = 10.0;
 /// No header or block of audio comes near this.
 const MAX_ELEMENT_BYTES: u64 = 16 << 20;
 
@@ -95,17 +103,34 @@ fn number(bytes: &[u8], id: u64) -> Option<u64> {
     descendant(bytes, &[id]).and_then(|body| big_endian(body, 0, body.len()))
 }
 
+/// A track is the default, and in English, unless it says otherwise.
+fn sound(entry: &[u8]) -> Sound {
+    let language = descendant(entry, &[LANGUAGE_BCP47]).or(descendant(entry, &[LANGUAGE])).unwrap_or(b"eng");
+    Sound {
+        id: number(entry, TRACK_NUMBER).unwrap_or(0) as u32,
+        codec_name: format!(
+            "the Matroska codec {}",
+            descendant(entry, &[CODEC_ID]).unwrap_or_default().escape_ascii()
+        ),
+        listed: Listed::new(language, number(entry, FLAG_DEFAULT) != Some(0)),
+    }
+}
+
 #[derive(Default)]
 struct Chosen {
     number: u64,
     seconds_per_tick: f64,
     codec_delay: f64,
+    /// The ticks at which the recording starts, once its first cluster has come.
+    origin: Option<u64>,
     /// Bytes that start every frame, and so were left out of the blocks.
     stripped: Vec<u8>,
 }
 
 pub(super) struct Matroska {
     input: Input,
+    choice: Option<TrackChoice>,
+    takes_another: bool,
     /// The elements that describe the tracks, until the first cluster.
     header: Vec<u8>,
     chosen: Option<Chosen>,
@@ -117,9 +142,11 @@ pub(super) struct Matroska {
 }
 
 impl Matroska {
-    pub fn new(input: Input) -> Self {
+    pub fn new(input: Input, wanted: Wanted) -> Self {
         Self {
             input,
+            choice: wanted.track.cloned(),
+            takes_another: wanted.takes_another,
             header: Vec::new(),
             chosen: None,
             cluster_ticks: None,
@@ -137,20 +164,23 @@ impl Matroska {
             stream_of(Cursor::new([ebml, OPEN_SEGMENT, rest, EMPTY_CLUSTER].concat())),
             Default::default(),
         )?;
-        let entry = |id: u32| {
-            children(descendant(rest, &[TRACKS])?, TRACK_ENTRY)
-                .find(|entry| number(entry, TRACK_NUMBER) == Some(id.into()))
+        let entries = |kind| {
+            let all = children(descendant(rest, &[TRACKS]).unwrap_or_default(), TRACK_ENTRY);
+            all.filter(move |entry| number(entry, TRACK_TYPE) == Some(kind))
         };
-        let (chosen, track) = choose_track(&reader, |id| {
-            let audio = entry(id).filter(|entry| number(entry, TRACK_TYPE) == Some(AUDIO_TRACK))?;
-            Some(format!("the Matroska codec {}", descendant(audio, &[CODEC_ID])?.escape_ascii()))
-        })?;
-        let entry = entry(chosen.id).unwrap_or_default();
+        let sounds: Vec<Sound> = entries(AUDIO_TRACK).map(sound).collect();
+        let wanted = Wanted { track: self.choice.as_ref(), takes_another: self.takes_another };
+        let (chosen, mut track) = choose_track(&reader, &sounds, wanted)?;
+        let entry = entries(AUDIO_TRACK).find(|entry| sound(entry).id == chosen.id).unwrap_or_default();
+        if entries(VIDEO_TRACK).next().is_some() {
+            track.delay = track.length.seconds().unwrap_or(LATEST_START).min(LATEST_START);
+        }
 
         self.chosen = Some(Chosen {
             number: chosen.id.into(),
             seconds_per_tick: chosen.seconds_per_tick,
             codec_delay: number(entry, CODEC_DELAY).unwrap_or(0) as f64 * 1e-9,
+            origin: None,
             stripped: descendant(entry, &COMPRESSION_SETTINGS).unwrap_or_default().to_vec(),
         });
 
@@ -209,7 +239,16 @@ impl Matroska {
         match (element.id, &self.chosen, self.cluster_ticks) {
             (EBML, ..) => (self.header, self.chosen, self.cluster_end) = (bytes.to_vec(), None, None),
             (INFO | TRACKS, ..) => self.header.extend_from_slice(bytes),
-            (TIMESTAMP, _, None) if body.len() <= 8 => self.cluster_ticks = big_endian(body, 0, body.len()),
+            (TIMESTAMP, _, None) if body.len() <= 8 => {
+                self.cluster_ticks = big_endian(body, 0, body.len());
+                if let Some((chosen, ticks)) = self.chosen.as_mut().zip(self.cluster_ticks) {
+                    chosen.origin.get_or_insert(if ticks as f64 * chosen.seconds_per_tick > LATEST_CLOCK {
+                        ticks
+                    } else {
+                        0
+                    });
+                }
+            }
             (BLOCK | SIMPLE_BLOCK, Some(chosen), Some(ticks)) => {
                 self.pending = chosen.packets(body, ticks);
                 return Ok(self.pending.is_some());
@@ -265,7 +304,8 @@ impl Chosen {
     /// The frames of a block. Only the first has its own time; the others follow on.
     fn packets(&self, block: &[u8], cluster_ticks: u64) -> Option<Event> {
         let (&[high, low, flags], rest) = block[variable_number(block)?.1..].split_first_chunk()?;
-        let ticks = cluster_ticks as f64 + f64::from(i16::from_be_bytes([high, low]));
+        let ticks = cluster_ticks as f64 - self.origin.unwrap_or(0) as f64
+            + f64::from(i16::from_be_bytes([high, low]));
         let time = ticks * self.seconds_per_tick - self.codec_delay;
         let packets = unlace(flags >> 1 & 3, rest)?
             .into_iter()

@@ -3,10 +3,12 @@
 
 mod apple;
 mod blocks;
-pub(super) mod bounded;
+mod bounded;
 mod codec;
 mod container;
 mod detect;
+mod edits;
+mod ffmpeg;
 #[cfg(target_os = "linux")]
 mod fifo;
 mod input;
@@ -16,6 +18,7 @@ mod mpeg;
 mod ogg;
 mod opus;
 mod raw;
+mod reading;
 mod timeline;
 mod wav;
 
@@ -28,10 +31,13 @@ use symphonia::core::errors::Error;
 use symphonia::core::packet::Packet;
 
 use super::error::{Clock, Fault, Warnings};
+use super::tracks::{Listed, Tracks};
 use super::{Block, SAMPLE_RATE, Samples, Source};
 use codec::Codec;
 pub(super) use input::Input;
 pub use raw::RawFormat;
+pub(super) use reading::Reading;
+use reading::Wanted;
 use timeline::Timeline;
 
 /// A damaged index can list billions of packets that hold nothing.
@@ -83,6 +89,16 @@ struct Track {
     length: Length,
     /// Whether packet times count samples. Otherwise they come from a clock, which may jitter or start late.
     has_exact_times: bool,
+    /// How many seconds in it may start, by the container's word. Much later, and its clock is a broadcast's.
+    delay: f64,
+    /// It and the file's other audio tracks, where the format can have several.
+    among: Option<Tracks>,
+}
+
+impl Track {
+    fn new(params: AudioCodecParameters, length: Length, has_exact_times: bool) -> Self {
+        Self { params, length, has_exact_times, delay: 0.0, among: None }
+    }
 }
 
 /// A track's length in seconds.
@@ -103,11 +119,11 @@ impl Length {
     }
 }
 
-pub(super) fn open(input: Input, raw: Option<RawFormat>) -> Result<Box<dyn Source>, Fault> {
+fn open(input: Input, raw: Option<RawFormat>, wanted: Wanted) -> Result<Box<dyn Source>, Fault> {
     contained(|| {
         let (mut demuxer, skipped_damage) = match raw {
             Some(format) => (Box::new(raw::open(input, format)?) as _, false),
-            None => detect::open(input)?,
+            None => detect::open(input, wanted)?,
         };
         let track = match demuxer.next()? {
             Event::Track(track) => track,
@@ -117,6 +133,9 @@ pub(super) fn open(input: Input, raw: Option<RawFormat>) -> Result<Box<dyn Sourc
             Event::Damage => return Err(Fault::Invalid("its header is damaged".into())),
             _ => return Err(Fault::cut_header()),
         };
+        if track.among.is_none() {
+            Tracks::choose(vec![Listed::default()], wanted.track)?;
+        }
         let codec = Codec::new(&track.params)?;
         let mut timeline = Timeline::default();
         timeline.start_track(&track, codec.delay());
@@ -131,6 +150,7 @@ pub(super) fn open(input: Input, raw: Option<RawFormat>) -> Result<Box<dyn Sourc
             decoded: Block::default(),
             held: Block::default(),
             duration_hint,
+            tracks: track.among,
         }) as _)
     })
 }
@@ -149,6 +169,7 @@ struct Decoder {
     /// Samples that wait for the silence before them to be read.
     held: Block,
     duration_hint: Option<f64>,
+    tracks: Option<Tracks>,
 }
 
 impl Source for Decoder {
@@ -172,8 +193,11 @@ impl Source for Decoder {
                 self.held.planes.iter_mut().for_each(Vec::clear);
             }
             frames => {
-                *block =
-                    Block { rate: self.held.rate, planes: vec![vec![0.0; frames]; self.held.planes.len()] }
+                *block = Block {
+                    rate: self.held.rate,
+                    planes: vec![vec![0.0; frames]; self.held.planes.len()],
+                    ..self.held
+                }
             }
         }
         Ok(true)
@@ -185,6 +209,10 @@ impl Source for Decoder {
 
     fn states_length(&self) -> bool {
         self.demuxer.states_length()
+    }
+
+    fn tracks(&self) -> Option<&Tracks> {
+        self.tracks.as_ref()
     }
 }
 
@@ -249,7 +277,7 @@ impl Fault {
         Self::Unsupported(format!("{format} is not supported"))
     }
 
-    fn no_audio_track() -> Self {
+    pub(super) fn no_audio_track() -> Self {
         Self::Invalid("it has no audio track".into())
     }
 

@@ -1,4 +1,4 @@
-//! What symphonia does not report about an MP4 track: its edit list, and the name of an unknown codec.
+//! What symphonia does not report about an MP4 track: its edit list, its standing among the tracks, and the name of an unknown codec.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
@@ -7,7 +7,10 @@ use std::ops::Range;
 use symphonia::core::io::MediaSource;
 
 use super::Fault;
+use super::container::Sound;
+use super::edits::Edits;
 use super::input::big_endian;
+use crate::audio::tracks::Listed;
 
 /// Far more than two boxes a second for a week, in one parent, are damage.
 const MAX_BOXES: usize = 2_000_000;
@@ -15,12 +18,8 @@ const MAX_BOXES: usize = 2_000_000;
 /// Room for a stray tag after the last box.
 const MAX_TRAILER_BYTES: u64 = 128;
 
-pub(super) struct SoundTrack {
-    pub id: u32,
-    pub codec_name: String,
-    /// Seconds to add to its packet times.
-    pub shift: f64,
-}
+/// Room for tens of thousands of edits.
+const MAX_BOX_BYTES: u64 = 1 << 20;
 
 /// A file that reports the length its boxes claim. symphonia ignores media that runs past the end, and so
 /// would give nothing of a cut file.
@@ -82,7 +81,7 @@ impl MediaSource for Uncut {
     }
 }
 
-pub(super) fn sound_tracks(file: &mut File) -> Result<Vec<SoundTrack>, Fault> {
+pub(super) fn sound_tracks(file: &mut File) -> Result<Vec<(Sound, Edits)>, Fault> {
     let whole = 0..file.metadata()?.len();
     let Some(movie) =
         named(file, whole.clone(), b"moov").next().transpose()?.filter(|movie| movie.end <= whole.end)
@@ -97,31 +96,31 @@ pub(super) fn sound_tracks(file: &mut File) -> Result<Vec<SoundTrack>, Fault> {
         if read_box(file, &track, &[b"mdia", b"hdlr"])?.get(8..12) != Some(b"soun") {
             continue;
         }
-        let id = after_dates(&read_box(file, &track, &[b"tkhd"])?).unwrap_or(0) as u32;
-        let scale = after_dates(&read_box(file, &track, &[b"mdia", b"mdhd"])?);
-        let shift = shift(&read_box(file, &track, &[b"edts", b"elst"])?, movie_scale, scale).unwrap_or(0.0);
+        let (header, media) =
+            (read_box(file, &track, &[b"tkhd"])?, read_box(file, &track, &[b"mdia", b"mdhd"])?);
+        let list = read_box(file, &track, &[b"edts", b"elst"])?;
+        let edits = movie_scale.zip(after_dates(&media)).map(|(movie, own)| Edits::parse(&list, movie, own));
         let description = read_box(file, &track, &[b"mdia", b"minf", b"stbl", b"stsd"])?;
-        tracks.push(SoundTrack {
-            id,
+        // Of tracks that are alternatives, only the default is enabled.
+        let is_enabled = header.get(3).is_some_and(|flags| flags & 1 == 1);
+        let sound = Sound {
+            id: after_dates(&header).unwrap_or(0) as u32,
             codec_name: codec_name(description.get(12..16).unwrap_or_default()),
-            shift,
-        });
+            listed: Listed::new(&language(&media).unwrap_or_default(), is_enabled),
+        };
+        tracks.push((sound, edits.unwrap_or_default()));
     }
     Ok(tracks)
 }
 
-/// An edit list may start with an empty edit, which delays the track, and then says where in it to begin.
-fn shift(edits: &[u8], movie_scale: Option<u64>, track_scale: Option<u64>) -> Option<f64> {
-    let width = if *edits.first()? == 1 { 8 } else { 4 };
-    let mut delay = 0.0;
-    for edit in edits.get(8..)?.chunks(2 * width + 4) {
-        let start = big_endian(edit, width, width)?;
-        if start >> (8 * width - 1) == 0 {
-            return Some(delay - start as f64 / track_scale? as f64);
-        }
-        delay += big_endian(edit, 0, width)? as f64 / movie_scale? as f64;
+/// Three letters of five bits each, or in QuickTime one of the Macintosh's numbers.
+fn language(media_header: &[u8]) -> Option<Vec<u8>> {
+    const MACINTOSH: &str =
+        "eng fra deu ita nld swe spa dan por nor heb jpn ara fin ell isl mlt tur hrv zho urd hin tha kor";
+    match big_endian(media_header, if *media_header.first()? == 1 { 32 } else { 20 }, 2)? {
+        number @ ..0x400 => MACINTOSH.split(' ').nth(number as usize).map(Into::into),
+        packed => Some([10, 5, 0].map(|shift| 0x60 + (packed >> shift & 31) as u8).into()),
     }
-    None
 }
 
 /// The field after the two dates in a header box: a time scale or a track's id, neither of which may be zero.
@@ -146,7 +145,7 @@ fn read_box(file: &mut File, parent: &Range<u64>, path: &[&[u8; 4]]) -> io::Resu
         let Some(child) = named(file, body, name).next() else { return Ok(Vec::new()) };
         body = child?;
     }
-    read_range(file, body.start..body.end.min(body.start.saturating_add(128)))
+    read_range(file, body.start..body.end.min(body.start.saturating_add(MAX_BOX_BYTES)))
 }
 
 /// The bodies of the boxes called `name` that start within `range`.

@@ -240,7 +240,7 @@ impl Frames {
             _ => Length::Unknown,
         };
         (self.format, self.summary, self.frames, self.bytes) = (Some(format), summary, 0, 0);
-        Event::Track(Track { params, length, has_exact_times: true })
+        Event::Track(Track::new(params, length, true))
     }
 
     fn mean_frame_bytes_ahead(&mut self) -> u64 {

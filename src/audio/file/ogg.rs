@@ -126,7 +126,7 @@ impl Stream {
             params.for_codec(self.codec).with_extra_data(config.into());
             let length = last_granule
                 .map_or(Length::Unknown, |end| Length::Estimated(end as f64 / self.granules_per_second));
-            events.push(Event::Track(Track { params, length, has_exact_times: false }));
+            events.push(Event::Track(Track::new(params, length, false)));
         }
     }
 
@@ -207,9 +207,9 @@ impl Demuxer for Ogg {
             let bytes = peek_page(&mut self.input)?;
             if bytes.is_empty() {
                 return match &self.stream {
-                    // Whole headers and nothing else are how ffmpeg saves no samples.
+                    // Many recorders flag no page as the last, and ffmpeg saves no samples as headers alone.
                     Some(stream)
-                        if stream.config.is_some() && self.is_between_pages && !self.is_link_starting =>
+                        if stream.partial.is_empty() && self.is_between_pages && !self.is_link_starting =>
                     {
                         Ok(Event::End)
                     }
@@ -229,7 +229,10 @@ impl Demuxer for Ogg {
             if page.flags & FIRST != 0 {
                 if !mem::replace(&mut self.is_link_starting, true) {
                     self.serials.clear();
-                    let was_cut = self.stream.take().is_some_and(|stream| !stream.has_ended);
+                    let is_whole = |stream: &Stream| {
+                        stream.has_ended || (self.is_between_pages && stream.partial.is_empty())
+                    };
+                    let was_cut = self.stream.take().is_some_and(|stream| !is_whole(&stream));
                     self.events.extend(was_cut.then_some(Event::Damage));
                 }
                 self.serials.insert(page.serial);

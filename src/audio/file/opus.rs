@@ -16,6 +16,7 @@ const MAX_PACKET_FRAMES: usize = SAMPLE_RATE * 120 / 1000;
 pub(super) struct Opus {
     decoder: OpusMSDecoder,
     channels: usize,
+    centre: Option<usize>,
     interleaved: Vec<i16>,
     /// The pre-skip, in seconds.
     pub delay: f64,
@@ -48,7 +49,9 @@ impl Opus {
         decoder.set_gain((gain as i16).into());
         let channels = usize::from(channels);
         let delay = pre_skip as f64 / CLOCK_RATE as f64;
-        Ok(Self { decoder, channels, interleaved: vec![0; MAX_PACKET_FRAMES * channels], delay })
+        // Vorbis's order, in which only quadraphonic sound has no centre.
+        let centre = (family == 1 && !matches!(channels, 1 | 2 | 4)).then_some(1);
+        Ok(Self { decoder, channels, centre, interleaved: vec![0; MAX_PACKET_FRAMES * channels], delay })
     }
 
     /// Overwrites `block` with the packet's samples, or returns false if the packet is damaged.
@@ -63,7 +66,7 @@ impl Opus {
         );
         let Ok(frames) = decoded else { return false };
         let frames = frames as usize;
-        block.rate = SAMPLE_RATE as u32;
+        (block.rate, block.centre) = (SAMPLE_RATE as u32, self.centre);
         block.planes.resize(self.channels, Vec::new());
         for (channel, plane) in block.planes.iter_mut().enumerate() {
             let samples = self.interleaved[channel..].iter().step_by(self.channels).take(frames);

@@ -45,6 +45,12 @@ pub struct RawFormat {
     channels: usize,
 }
 
+impl RawFormat {
+    /// `f32le:16000:1`.
+    pub(in crate::audio) const SPOOLED: Self =
+        Self { encoding: 6, rate: crate::time::SAMPLE_RATE as u32, channels: 1 };
+}
+
 impl FromStr for RawFormat {
     type Err = Error;
 
@@ -71,7 +77,13 @@ impl FromStr for RawFormat {
 
 pub(super) fn open(input: Input, format: RawFormat) -> Result<Blocks, Fault> {
     let ((_, codec, width), channels) = (ENCODINGS[format.encoding], format.channels as u64);
-    let layout =
-        Layout { codec, rate: format.rate, channels, block_bytes: width * channels, frames_per_block: 1 };
+    let layout = Layout {
+        codec,
+        rate: format.rate,
+        channels,
+        block_bytes: width * channels,
+        frames_per_block: 1,
+        mask: 0,
+    };
     Blocks::new(input, layout, u64::MAX)
 }

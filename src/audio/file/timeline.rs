@@ -6,7 +6,7 @@ use super::{Block, Clock, Fault, Length, Track, Warnings};
 const EXACT_SLACK: f64 = 0.002;
 /// The same when they come from a clock.
 const CLOCK_SLACK: f64 = 0.1;
-/// A track that starts later than this was recorded from the middle of a broadcast.
+/// A track that starts this much later than its container allows was recorded from the middle of a broadcast.
 const MAX_LATE_START: f64 = 10.0;
 /// Silence may outlast the audio before it by this much, so that a wrong time cannot make hours of it.
 const MAX_EXTRA_SILENCE: f64 = 600.0;
@@ -24,6 +24,9 @@ pub(super) struct Timeline {
     origin: Option<f64>,
     codec_delay: f64,
     slack: f64,
+    /// How late the track may start, and the silence that was put before it.
+    delay: f64,
+    lead: f64,
     length: Option<f64>,
     is_length_declared: bool,
     is_damaged: bool,
@@ -40,7 +43,7 @@ impl Timeline {
 
     pub fn start_track(&mut self, track: &Track, codec_delay: f64) {
         self.origin = None;
-        self.codec_delay = codec_delay;
+        (self.codec_delay, self.delay) = (codec_delay, track.delay);
         self.slack = if track.has_exact_times { EXACT_SLACK } else { CLOCK_SLACK };
         self.length = track.length.seconds();
         self.is_length_declared = matches!(track.length, Length::Declared(_));
@@ -80,7 +83,9 @@ impl Timeline {
                 // Some containers subtract the codec's delay, some round it and some leave it in.
                 -self.codec_delay
             } else if time > 0.0
-                && (time > MAX_LATE_START || !self.is_empty() || (time <= self.slack && !self.is_damaged))
+                && (time > self.delay + MAX_LATE_START
+                    || !self.is_empty()
+                    || (time <= self.slack && !self.is_damaged))
             {
                 0.0
             } else {
@@ -92,6 +97,7 @@ impl Timeline {
             return start;
         }
         // A video's sound may start after its picture.
+        self.lead += start.max(0.0);
         self.fill(start.max(0.0));
         0.0
     }
@@ -102,7 +108,7 @@ impl Timeline {
             self.is_length_declared && self.length.is_some_and(|length| time > length + 1.0);
         if gap < -1.0
             || (gap > self.slack && is_past_the_end)
-            || self.filled + gap > self.decoded + MAX_EXTRA_SILENCE
+            || self.filled + gap > self.lead + self.decoded + MAX_EXTRA_SILENCE
         {
             // The clock has jumped, and no silence could be right.
             self.is_damaged |= gap > 0.0;

@@ -118,7 +118,8 @@ fn layout(format: &[u8]) -> Result<Layout, Fault> {
         (0x11, _) if bits == 4 => adpcm(CODEC_ID_ADPCM_IMA_WAV, 4, 1)?,
         _ => return Err(Fault::unsupported(format_args!("{} in WAV", codec_name(tag, bits)))),
     };
-    Ok(Layout { codec, rate, channels, block_bytes, frames_per_block })
+    let mask = if field(0, 2)? == EXTENSIBLE { field(20, 4)? } else { 0 };
+    Ok(Layout { codec, rate, channels, block_bytes, frames_per_block, mask })
 }
 
 fn codec_name(tag: u64, bits: u64) -> String {

@@ -23,7 +23,7 @@ fn run(command: &mut Command) -> Vec<u8> {
 }
 
 /// Runs ffmpeg in `folder`. The last of the `arguments` is the output, whose path is returned.
-fn convert(source: &Path, arguments: &str, folder: &Path) -> PathBuf {
+pub fn convert(source: &Path, arguments: &str, folder: &Path) -> PathBuf {
     let mut ffmpeg = Command::new("ffmpeg");
     let stdout =
         run(ffmpeg.args(["-nostdin", "-y", "-i"]).arg(source).args(arguments.split(' ')).current_dir(folder));
@@ -146,7 +146,7 @@ fn other_forms_give_the_sample() {
         "-f matroska pipe:1",
         "-c:a aac a.mkv",
         "-c:a libmp3lame a.mkv",
-        "-map 0 -map 0 -c:a:0 ac3 -c:a:1 flac a.mkv",
+        "-map 0 -map 0 -c:a:0 ac3 -c:a:1 flac -disposition:a:0 0 -disposition:a:1 default a.mkv",
     ];
     for (forms, max_delay) in [(&on_time[..], 0), (&with_undeclared_delay, 1105)] {
         for form in forms {

@@ -198,9 +198,6 @@ fn joined_files_are_read_through_a_change_of_rate_channels_or_codec() {
 
 #[test]
 fn what_cannot_be_read_is_refused_with_its_cause() {
-    let mut he_aac = fixture("aac.m4a");
-    let config = he_aac.windows(4).position(|bytes| bytes == b"\x14\x08\x56\xe5").unwrap();
-    he_aac[config..config + 4].copy_from_slice(b"\x2c\x0a\x88\x00");
     let header = |tag, channels, rate| wav(&format_chunk(tag, channels, rate, 16), 4000, &[0; 4000]);
     for (bytes, cause) in [
         (vec![], "it is empty"),
@@ -216,7 +213,6 @@ fn what_cannot_be_read_is_refused_with_its_cause() {
         (header(1, 0, 16_000), "0 channels"),
         (header(1, 1, u32::MAX), "4294967295 Hz, outside 1000 to 768000 Hz"),
         (header(0x161, 1, 16_000), "WMA in WAV is not supported"),
-        (he_aac, "HE-AAC is not supported"),
         (
             b"#!AMR\n\x3c".to_vec(),
             "AMR is not supported; to pipe it through ffmpeg: ffmpeg -v error -i FILE -f wav -",
@@ -293,4 +289,16 @@ fn a_bounded_file_is_whole_within_its_limit_and_refused_unread_past_it() {
     assert!(decode(bounded(&overstated, 3.0)).is_ok());
     let joined = fixture("opus.ogg").repeat(3);
     assert!(matches!(decode(bounded(&joined, 5.0)), Err(AudioError::TooLong { .. })));
+}
+
+#[test]
+fn he_aac_gives_its_core_however_it_is_signalled() {
+    let plain = fixture("aac.m4a");
+    let config = plain.windows(5).position(|bytes| bytes == b"\x14\x08\x56\xe5\0").unwrap();
+    for signalled in [b"\x2c\x0a\x88\0\0", b"\xec\x0a\x88\0\0", b"\x14\x08\x56\xe5\xa8"] {
+        assert_eq!(
+            cleanly_piped(&[&plain[..config], signalled, &plain[config + 5..]].concat()),
+            cleanly_piped(&plain)
+        );
+    }
 }

@@ -9,6 +9,8 @@ mod files;
 #[cfg(feature = "audio")]
 mod live;
 mod signal;
+#[cfg(feature = "audio")]
+mod tracks;
 
 use super::{Audio, AudioError, SAMPLE_RATE};
 

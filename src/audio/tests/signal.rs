@@ -22,7 +22,7 @@ fn scaled(samples: &[f32], gain: f32) -> Vec<f32> {
 }
 
 fn mix(mixer: &mut Mixer, planes: &[Vec<f32>]) -> Vec<f32> {
-    mixer.mix(&Block { rate: 16_000, planes: planes.to_vec() }).to_vec()
+    mixer.mix(&Block { rate: 16_000, planes: planes.to_vec(), centre: None }).to_vec()
 }
 
 #[test]

@@ -14,7 +14,7 @@ pub struct DecodingFlags {
     /// Follow openai-whisper token for token: f32, full windows, no speech detector
     #[arg(long, switch = (), help_heading = "Task")]
     pub(super) exact: Option<bool>,
-    /// A code or name, such as de or German [default: detect it]
+    /// A code or name, such as de, pt-BR or German, or auto [default: detect it]
     #[arg(long, short, help_heading = "Task")]
     language: Option<Optional<String>>,
     /// Detect only among these, with commas
@@ -23,11 +23,11 @@ pub struct DecodingFlags {
     /// Detect the language in each window, for mixed recordings
     #[arg(long, switch = (), help_heading = "Task")]
     language_per_window: Option<bool>,
-    /// Write the words as they are, or in English
-    #[arg(long, default_value = "transcribe", value_parser = values::one_of::<Task>(&["transcribe", "translate"]), help_heading = "Task")]
-    task: Task,
+    /// Write the words as they are, or in English [default: transcribe]
+    #[arg(long, value_parser = values::one_of::<Task>(&["transcribe", "translate"]), help_heading = "Task")]
+    task: Option<Task>,
     /// Text that the model takes to have come before
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Task")]
+    #[arg(long, alias = "prompt", value_name = "TEXT", allow_hyphen_values = true, help_heading = "Task")]
     initial_prompt: Option<String>,
     /// Give the prompt to every window [default: True, or False with --exact]
     #[arg(long, hide_short_help = true, switch = (), help_heading = "Task")]
@@ -38,6 +38,12 @@ pub struct DecodingFlags {
     /// Find each word's times and probability
     #[arg(long, switch = (), help_heading = "Task")]
     word_timestamps: Option<bool>,
+    /// Take each channel, or each track, as one speaker
+    #[arg(long, switch = (), help_heading = "Task")]
+    per_channel: Option<bool>,
+    /// Their names, in order, with commas [default: A,B,...]
+    #[arg(long, value_name = "LIST", help_heading = "Task")]
+    speakers: Option<List<String>>,
     /// Make one segment of each window
     #[arg(long, switch = (), help_heading = "Task")]
     no_timestamps: Option<bool>,
@@ -45,7 +51,7 @@ pub struct DecodingFlags {
     #[arg(long, value_name = "LIST", help_heading = "Task")]
     clip_timestamps: Option<List<f64>>,
     /// Skip non-speech and cut at pauses [default: True, or False with --exact]
-    #[arg(long, hide_short_help = true, switch = (), help_heading = "Task")]
+    #[arg(long, alias = "vad-filter", hide_short_help = true, switch = (), help_heading = "Task")]
     detect_speech: Option<bool>,
     /// Encode short windows' padding cheaply [default: True, or False with --exact]
     #[arg(long, hide_short_help = true, switch = (), help_heading = "Task")]
@@ -118,6 +124,9 @@ pub struct DecodingFlags {
     /// Favour a name or term; repeatable. Strength is up to 50, and 6 by default
     #[arg(long, value_name = "PHRASE[=STRENGTH]", help_heading = "Steering")]
     boost: Vec<String>,
+    /// Boosts with commas between them, or else words, as faster-whisper takes them
+    #[arg(long, value_name = "TEXT", hide_short_help = true, help_heading = "Steering")]
+    hotwords: Option<String>,
     /// Make a phrase impossible; repeatable
     #[arg(long, value_name = "PHRASE", help_heading = "Steering")]
     ban: Vec<String>,
@@ -145,15 +154,23 @@ impl DecodingFlags {
         options.suppress_tokens = self.suppress_tokens.0.iter().filter_map(|id| id.0).collect();
         options.logit_bias = self.logit_bias.clone();
         options.boosts = phrases::from_flags(&self.boost, phrases::boost)?;
+        options.boosts.extend(self.hotwords.iter().flat_map(|text| phrases::hotwords(text)));
         options.bans = phrases::from_flags(&self.ban, phrases::ban)?;
         Ok(options)
     }
 
     fn set_task(&self, options: &mut Options, cues: &CueOptions) {
-        options.language = self.language.clone().and_then(|language| language.0);
+        options.language = self
+            .language
+            .clone()
+            .and_then(|language| language.0)
+            .filter(|it| !it.eq_ignore_ascii_case("auto"));
+        (options.use_saved_language, options.use_saved_task) = (self.language.is_none(), self.task.is_none());
         set(&mut options.allowed_languages, self.allowed_languages.clone().map(|list| list.0));
         options.language_per_window = is_on(self.language_per_window);
-        options.task = self.task;
+        set(&mut options.task, self.task);
+        set(&mut options.speakers, self.speakers.clone().map(|list| list.0));
+        options.per_channel = self.per_channel.unwrap_or(self.speakers.is_some());
         options.initial_prompt = self.initial_prompt.clone();
         set(&mut options.carry_initial_prompt, self.carry_initial_prompt);
         set(&mut options.condition_on_previous_text, self.condition_on_previous_text);
@@ -167,7 +184,9 @@ impl DecodingFlags {
         options.hallucination_silence_threshold =
             self.hallucination_silence_threshold.and_then(|flag| flag.0);
 
-        let splits_cues = cues.highlight_words || cues.max_line_width.or(cues.max_words_per_line).is_some();
+        let splits_cues = cues.subtitles
+            || cues.highlight_words
+            || cues.max_line_width.or(cues.max_words_per_line).is_some();
         options.word_timestamps =
             self.word_timestamps.unwrap_or(splits_cues || options.hallucination_silence_threshold.is_some());
     }

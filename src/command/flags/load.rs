@@ -25,6 +25,9 @@ pub struct LoadFlags {
     /// How weights and caches are kept [default: auto, or f32 with --exact]
     #[arg(long, value_parser = values::one_of::<Precision>(&["auto", "f32", "f16", "int8"]), help_heading = "Model")]
     precision: Option<Precision>,
+    /// The same in faster-whisper's words, such as float16
+    #[arg(long, value_name = "TYPE", value_parser = compute_type, conflicts_with = "precision", hide_short_help = true, help_heading = "Model")]
+    compute_type: Option<Precision>,
     /// False is --precision f32
     #[arg(long, hide_short_help = true, switch = (), help_heading = "Model")]
     fp16: Option<bool>,
@@ -42,7 +45,17 @@ impl LoadFlags {
         if is_exact || self.fp16 == Some(false) {
             load.precision = Precision::F32;
         }
-        set(&mut load.precision, self.precision);
+        set(&mut load.precision, self.precision.or(self.compute_type));
         load
+    }
+}
+
+fn compute_type(name: &str) -> Result<Precision, &'static str> {
+    match name {
+        "auto" | "default" => Ok(Precision::Auto),
+        "float32" => Ok(Precision::F32),
+        "float16" | "bfloat16" | "int16" => Ok(Precision::F16),
+        "int8" | "int8_float32" | "int8_float16" | "int8_bfloat16" => Ok(Precision::Int8),
+        _ => Err("expected auto, float32, float16 or int8"),
     }
 }

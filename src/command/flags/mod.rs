@@ -15,12 +15,13 @@ pub use self::cues::CueFlags;
 pub use self::decoding::DecodingFlags;
 pub use self::load::LoadFlags;
 use crate::command::{phrases, values};
-use crate::{LiveOptions, LoadOptions, Options, RawFormat};
+use crate::{LiveOptions, LoadOptions, Options, RawFormat, TrackChoice};
 
 const EXAMPLES: &str = "\
 Examples:
   rushlight talk.mp3
-  rushlight --model turbo -f srt --max-line-width 42 -o subtitles *.mp4
+  rushlight --model turbo --subtitles -o subtitles *.mp4
+  rushlight --per-channel --speakers Agent,Caller --skip-existing -o transcripts calls/
   rushlight --boost Sinkhorn --ban 'thanks for watching' lecture.m4a
   ffmpeg -i stream.ts -f wav - | rushlight -
   arecord -q -f S16_LE -r 16000 | rushlight --live
@@ -30,7 +31,7 @@ Flags may be written as openai-whisper's are: --word_timestamps True.
 Exit status: 0 all done, 1 an input or the model failed, 2 bad usage.";
 
 /// The flags that need a recording to end.
-const NOT_LIVE: [&str; 3] = ["output_dir", "clip_timestamps", "profile"];
+const NOT_LIVE: [&str; 5] = ["output_dir", "skip_existing", "subtitles", "clip_timestamps", "profile"];
 
 trait Switch {
     /// A flag that may be given a truth value. The argument is there for the attribute syntax.
@@ -49,12 +50,15 @@ impl Switch for Arg {
 #[command(name = "rushlight", version, after_help = EXAMPLES, allow_negative_numbers = true, args_override_self = true)]
 #[command(group = ArgGroup::new("listening").args(["live", "microphone"]).multiple(true))]
 pub struct Flags {
-    /// Audio or video files, or - for standard input
+    /// Audio or video files, folders of them, or - for standard input
     #[arg(value_name = "FILE", required_unless_present_any = ["live", "microphone"])]
     pub files: Vec<PathBuf>,
     /// The input is PCM with no header, such as s16le:16000:1
     #[arg(long, value_name = "ENCODING:RATE:CHANNELS", value_parser = values::raw_format)]
     pub raw: Option<RawFormat>,
+    /// The audio track, by its number from 1 or its language [default: the file's own default]
+    #[arg(long, value_name = "TRACK")]
+    pub track: Option<TrackChoice>,
 
     /// Write the words as they are spoken, from standard input or one FILE
     #[arg(long, conflicts_with_all = NOT_LIVE, help_heading = "Live")]
@@ -87,12 +91,15 @@ pub struct Flags {
     #[arg(long, value_name = "FILE", help_heading = "Steering")]
     ban_file: Vec<PathBuf>,
 
-    /// With all, files go to --output-dir or the current folder
-    #[arg(long, short = 'f', value_name = "FORMAT", default_value = "txt", value_parser = values::format_names(), help_heading = "Output")]
-    pub output_format: String,
+    /// With all, files go to --output-dir or the current folder [default: txt, or srt with --subtitles]
+    #[arg(long, short = 'f', value_name = "FORMAT", value_parser = values::format_names(), help_heading = "Output")]
+    output_format: Option<String>,
     /// Write DIR/STEM.FORMAT, not to standard output
     #[arg(long, short, value_name = "DIR", help_heading = "Output")]
     pub output_dir: Option<PathBuf>,
+    /// Leave out the inputs whose files are there already, to go on with a run that stopped
+    #[arg(long, help_heading = "Output")]
+    pub skip_existing: bool,
     #[command(flatten)]
     pub cues: CueFlags,
     /// Show no progress or notes, only warnings and errors
@@ -135,6 +142,14 @@ fn set<T>(option: &mut T, flag: Option<T>) {
 impl Flags {
     pub fn is_quiet(&self) -> bool {
         is_on(self.quiet) || self.verbose == Some(false)
+    }
+
+    pub fn output_format(&self) -> &str {
+        self.output_format.as_deref().unwrap_or(if self.cues.options().subtitles { "srt" } else { "txt" })
+    }
+
+    pub fn phrase_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.boost_file.iter().chain(&self.ban_file)
     }
 
     pub fn is_live(&self) -> bool {

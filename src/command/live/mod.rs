@@ -19,7 +19,7 @@ use crate::{Audio, Cancel, LiveEvent};
 
 pub fn run(flags: &Flags) -> Result<()> {
     let (options, mut live, end_audio) = (flags.options()?, flags.live_options()?, Cancel::default());
-    let (mut printer, reporter) = (Printer::new(flags)?, Reporter::new(flags.is_quiet(), &[]));
+    let (mut printer, reporter) = (Printer::new(flags)?, Reporter::new(flags.is_quiet()));
     live.end_audio = Some(end_audio.clone());
     #[cfg(not(feature = "microphone"))]
     let audio = piped(flags)?;
@@ -77,5 +77,5 @@ fn piped(flags: &Flags) -> Result<Audio> {
             "--live reads audio from standard input; pipe a recorder into it, or use --microphone",
         );
     }
-    input::check(path).map(|()| input::audio(path, flags.raw))
+    input::check(path).map(|()| input::audio(path, flags))
 }

@@ -27,7 +27,7 @@ impl Printer {
     pub fn new(flags: &Flags) -> Result<Self> {
         let can_redraw =
             io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
-        Ok(match flags.output_format.parse() {
+        Ok(match flags.output_format().parse() {
             // Asking about colours also turns escape sequences on in a Windows console.
             Ok(Format::Txt) if can_redraw => Self::Screen(Screen::new(console::colors_enabled())),
             Ok(Format::Txt) => Self::Text { is_in_line: false },

@@ -75,9 +75,9 @@ impl From<Error> for ApiError {
             }
             Error::Option { option, problem, .. } => Self::field(field_of(option), problem),
             Error::Audio(error @ AudioError::TooLong { .. }) => Self::too_large(error).about("file"),
-            Error::Audio(AudioError::Unsupported { name, cause, .. }) => {
-                bad_audio(format!("{name}: {cause}; convert it to FLAC, MP3 or WAV"))
-            }
+            Error::Audio(AudioError::Unsupported { name, cause, .. }) => bad_audio(format!(
+                "{name}: {cause}; convert it to FLAC, MP3 or WAV, or start the server with --ffmpeg"
+            )),
             Error::Audio(error) => bad_audio(error.to_string()),
             other => Self::internal(other),
         }

@@ -29,6 +29,9 @@ pub struct ServeFlags {
     /// Also serve Wyoming, for Home Assistant, whose usual port is 10300
     #[arg(long, value_name = "PORT")]
     pub wyoming: Option<u16>,
+    /// Run ffmpeg on uploads whose format is not built in
+    #[arg(long)]
+    pub ffmpeg: bool,
 
     /// A short name, a hub repository or a folder; repeatable. OpenAI's names mean the first
     #[arg(long, short, value_name = "NAME", default_value = "base", help_heading = "Model")]

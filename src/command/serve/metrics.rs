@@ -34,6 +34,12 @@ impl Metrics {
         self.totals().audio_seconds += seconds;
     }
 
+    /// The requests so far.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    pub fn ended(&self) -> u64 {
+        self.totals().routes.values().flat_map(|route| route.statuses.values()).sum()
+    }
+
     pub fn add_request(&self, route: &str, status: u16, seconds: f64) {
         let mut totals = self.totals();
         let route = totals.routes.entry(route.into()).or_default();

@@ -6,6 +6,8 @@ mod error;
 mod flags;
 mod guard;
 mod job;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod memory;
 mod metrics;
 mod models;
 mod realtime;
@@ -34,6 +36,8 @@ const SPARE_THREAD_TIME: Duration = Duration::from_secs(1);
 
 pub fn run(flags: &ServeFlags) -> Result<()> {
     let address = flags.address()?;
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    memory::share_one_heap();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(NETWORK_THREADS)
         .thread_keep_alive(SPARE_THREAD_TIME)
@@ -48,10 +52,12 @@ pub fn run(flags: &ServeFlags) -> Result<()> {
     };
     let (http, wyoming) =
         (bind(flags.port, "--port")?, flags.wyoming.map(|it| bind(it, "--wyoming")).transpose()?);
-    let models = Models::load(&flags.model, &flags.load.options(false), &Reporter::new(false, &[]))?;
-    let server = Arc::new(Server::new(models, flags.limits));
+    let models = Models::load(&flags.model, &flags.load.options(false), &Reporter::new(false))?;
+    let server = Arc::new(Server::new(models, flags));
     let router = routes::router(&server, guard::Guard::new(flags, address.ip()));
 
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    runtime.spawn(memory::give_back_when_quiet(Arc::clone(&server)));
     runtime.block_on(async {
         let mut signals = Signals::new().context("cannot handle signals")?;
         if let Some(listener) = wyoming {

@@ -52,9 +52,9 @@ fn is_openai_name(name: &str) -> bool {
         || (name.starts_with("gpt-") && (name.contains("-transcribe") || name.contains("-realtime")))
 }
 
-/// The language of a tag such as `pt-BR`. Clients write `auto` or nothing to have it detected.
+/// Clients write `auto` or nothing to have it detected.
 pub fn language_of(tag: &str) -> Option<String> {
-    let language = tag.split(['-', '_']).next().unwrap_or(tag).trim();
+    let language = tag.trim();
     (!language.is_empty() && !language.eq_ignore_ascii_case("auto")).then(|| language.into())
 }
 

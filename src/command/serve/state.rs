@@ -8,13 +8,14 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::error::ApiError;
-use super::flags::Limits;
+use super::flags::{Limits, ServeFlags};
 use super::metrics::Metrics;
 use super::models::Models;
 
 pub struct Server {
     pub models: Models,
     pub limits: Limits,
+    pub uses_ffmpeg: bool,
     pub requests: Places,
     pub sessions: Places,
     pub metrics: Metrics,
@@ -25,8 +26,9 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(models: Models, limits: Limits) -> Self {
+    pub fn new(models: Models, &ServeFlags { limits, ffmpeg, .. }: &ServeFlags) -> Self {
         Self {
+            uses_ffmpeg: ffmpeg,
             models,
             limits,
             requests: Places::new("requests", limits.max_requests),

@@ -103,8 +103,11 @@ fn a_wrong_leftover_is_not_trusted() {
         let hub = Hub::new(&checkpoint());
         fs::create_dir_all(hub.cached("blobs")).unwrap();
         for (name, bytes) in checkpoint() {
-            fs::write(hub.cached(&format!("blobs/{}.incomplete", etag(name, &bytes))), vec![0; length])
-                .unwrap();
+            fs::write(
+                hub.cached(&format!("blobs/{}.rushlight.incomplete", etag(name, &bytes))),
+                vec![0; length],
+            )
+            .unwrap();
         }
         assert_holds(hub.locate(&[]), &checkpoint());
     }

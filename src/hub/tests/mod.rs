@@ -7,6 +7,8 @@ mod faults;
 #[cfg(feature = "hub")]
 mod processes;
 #[cfg(feature = "hub")]
+mod python;
+#[cfg(feature = "hub")]
 mod server;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,7 +18,9 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use tempfile::TempDir;
 
-use super::files::{CONFIG, GENERATION_CONFIG, INDEX, TOKENIZER, WEIGHTS};
+use super::files::{
+    ADDED_TOKENS, CONFIG, GENERATION_CONFIG, INDEX, MERGES, PICKLE, TOKENIZER, VOCABULARY, WEIGHTS,
+};
 use super::name::{Model, catalogue};
 use super::{HubError, HubOptions, ModelFiles, locate};
 
@@ -45,6 +49,14 @@ fn changed(without: &[&str], with: &[(&'static str, &[u8])]) -> Files {
     files
 }
 
+/// As many fine-tunes are saved.
+fn older_form() -> Files {
+    changed(
+        &[WEIGHTS, TOKENIZER],
+        &[(PICKLE, &noise(3)), (VOCABULARY, b"{}"), (MERGES, b"a b"), (ADDED_TOKENS, b"{ }")],
+    )
+}
+
 fn sharded(second: &str) -> Files {
     let index = serde_json::json!({"weight_map": {"a": second, "b": SHARDS[0], "c": second}}).to_string();
     changed(&[WEIGHTS], &[(INDEX, index.as_bytes()), (SHARDS[0], &noise(1)), (SHARDS[1], &noise(2))])
@@ -54,7 +66,7 @@ fn sharded(second: &str) -> Files {
 fn unusable() -> Vec<(Files, &'static str)> {
     let ctranslate2 = [(CONFIG, br#"{"suppress_ids": []}"#.as_slice()), ("model.bin", b"x")];
     vec![
-        (changed(&[WEIGHTS], &[("pytorch_model.bin", b"x")]), "only as pytorch_model.bin: convert"),
+        (changed(&[TOKENIZER], &[(VOCABULARY, b"{}"), (MERGES, b"")]), "added_tokens.json"),
         (changed(&[WEIGHTS], &[]), "no model.safetensors"),
         (changed(&[TOKENIZER], &[("pytorch_model.bin", b"x")]), "no tokenizer.json"),
         (changed(&[CONFIG], &[]), "no config.json"),
@@ -90,10 +102,13 @@ fn assert_holds(found: Result<ModelFiles, HubError>, files: &Files) {
     let found = found.unwrap();
     let read = |path| fs::read(path).unwrap();
     assert_eq!(read(found.config), files[CONFIG]);
-    assert_eq!(read(found.tokenizer), files[TOKENIZER]);
+    assert_eq!(read(found.tokenizer), *files.get(TOKENIZER).unwrap_or_else(|| &files[VOCABULARY]));
+    assert_eq!(found.slow_tokenizer.map(|slow| read(slow.merges)).as_ref(), files.get(MERGES));
     assert_eq!(found.generation_config.map(read).as_ref(), files.get(GENERATION_CONFIG));
-    let weights =
-        files.iter().filter(|(name, _)| name.ends_with(".safetensors")).map(|(_, bytes)| bytes.clone());
+    let weights = files
+        .iter()
+        .filter(|(name, _)| name.ends_with(".safetensors") || **name == PICKLE)
+        .map(|(_, bytes)| bytes.clone());
     assert!(found.weights.into_iter().map(read).eq(weights), "the weights differ");
 }
 
@@ -176,4 +191,10 @@ fn a_corrupt_config_or_index_loads_or_gives_one_line() {
 #[test]
 fn a_repo_needs_the_hub_feature() {
     assert_says(locate_path("tiny"), "`hub` feature");
+}
+
+#[test]
+fn a_folder_may_have_the_older_files() {
+    let folder = folder(&older_form());
+    assert_holds(locate_path(&folder), &older_form());
 }

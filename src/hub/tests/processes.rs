@@ -41,7 +41,7 @@ fn a_killed_download_is_resumed() {
     }
     let hub = Hub::new(&checkpoint());
     hub.plan_for_weights(&[Mishap::Stall(9000)]);
-    let partial = hub.cached(&format!("blobs/{}.incomplete", etag(WEIGHTS, &noise(0))));
+    let partial = hub.cached(&format!("blobs/{}.rushlight.incomplete", etag(WEIGHTS, &noise(0))));
     let (mut victim, start) = (child(&hub, &[]), Instant::now());
     while !fs::metadata(&partial).is_ok_and(|file| file.len() == 9000) && start.elapsed().as_secs() < 60 {
         thread::sleep(Duration::from_millis(10));

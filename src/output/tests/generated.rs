@@ -16,7 +16,7 @@ const FRAGMENTS: &[&str] = &[
     "\r\n", "\0", "\u{a0}", "\u{2028}", " NOTE", " WEBVTT", "\n\n7\n00:00:01,000 --> 00:00:02,000\n",
 ];
 
-fn random_case(seed: u64, segments: usize) -> (CueOptions, Vec<Segment>) {
+pub fn random_case(seed: u64, segments: usize) -> (CueOptions, Vec<Segment>) {
     let mut rng = StdRng::seed_from_u64(seed);
     let mut options = limits(rng.random_range(0..30), rng.random_range(0..3), rng.random_range(0..4));
     options.highlight_words = seed % 4 == 3;
@@ -37,7 +37,7 @@ fn random_case(seed: u64, segments: usize) -> (CueOptions, Vec<Segment>) {
 }
 
 /// What a player shows.
-fn shown(format: Format, text: &str) -> String {
+pub fn shown(format: Format, text: &str) -> String {
     let text = text.replace("<u>", "").replace("</u>", "").replace('\u{2060}', "");
     match format {
         Format::Vtt => text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&"),
@@ -45,7 +45,7 @@ fn shown(format: Format, text: &str) -> String {
     }
 }
 
-fn visible(text: &str) -> String {
+pub fn visible(text: &str) -> String {
     text.replace(|character: char| character.is_whitespace() || character.is_control(), "")
 }
 

@@ -1,5 +1,6 @@
 //! Files whose every byte is known.
 
+mod broadcast;
 mod generated;
 
 use std::io::{self, BufWriter};
@@ -23,7 +24,7 @@ fn timed(words: &[(&str, f64, f64)]) -> Segment {
 
 fn limits(width: usize, lines: usize, words: usize) -> CueOptions {
     let [max_line_width, max_line_count, max_words_per_line] = [width, lines, words].map(Some);
-    CueOptions { max_line_width, max_line_count, max_words_per_line, highlight_words: false }
+    CueOptions { max_line_width, max_line_count, max_words_per_line, ..Default::default() }
 }
 
 fn file(format: Format, options: &CueOptions, segments: &[Segment]) -> String {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{read_json_text, unreadable};
+use super::{Tokens, read_json_text, unreadable};
 use crate::Error;
 use crate::hub::ModelFiles;
 use crate::time::{EncoderFrames, MelFrames, Unit};
@@ -33,16 +33,33 @@ pub(crate) struct Config {
     pub(crate) max_initial_timestamp_index: Option<u32>,
     #[serde(default)]
     pub(crate) alignment_heads: Vec<(usize, usize)>,
+    /// What a fine-tune was saved with. Any of them may be in a form that we do not know.
+    #[serde(default)]
+    language: Value,
+    #[serde(default)]
+    task: Value,
+    #[serde(default)]
+    forced_decoder_ids: Value,
+    /// The forced ids are `config.json`'s, where the original models and their copies have English.
+    #[serde(skip)]
+    has_inherited_ids: bool,
 }
 
 /// The keys for which `generation_config.json` overrules `config.json`.
-const GENERATION_KEYS: [&str; 5] = [
+const GENERATION_KEYS: [&str; 8] = [
+    "language",
+    "task",
+    "forced_decoder_ids",
     "suppress_tokens",
     "begin_suppress_tokens",
     "is_multilingual",
     "max_initial_timestamp_index",
     "alignment_heads",
 ];
+
+/// What large-v3 and its kin have only in `generation_config.json`.
+const LARGE_V3_GENERATION: &str = include_str!("../../../models/large-v3-generation.json");
+const TURBO_ALIGNMENT_HEADS: [(usize, usize); 6] = [(2, 4), (2, 11), (3, 3), (3, 6), (3, 11), (3, 14)];
 
 fn read_object(path: &Path) -> Result<Map<String, Value>, Error> {
     let mut object: Map<String, Value> =
@@ -60,11 +77,19 @@ impl Config {
         let mut object = read_object(&files.config)?;
         let mut config: Self = parse(&object, &files.config)?;
         config.check_sizes().map_err(|problem| Error::checkpoint(&files.config, problem))?;
-        if let Some(path) = &files.generation_config {
-            object.extend(
-                read_object(path)?.into_iter().filter(|(key, _)| GENERATION_KEYS.contains(&key.as_str())),
-            );
-            config = parse(&object, path)?;
+        let path = files.generation_config.as_ref().unwrap_or(&files.config);
+        let generation = match &files.generation_config {
+            Some(path) => read_object(path)?,
+            None if config.sizes.num_mel_bins == 128 && !object.contains_key("suppress_tokens") => {
+                serde_json::from_str(LARGE_V3_GENERATION).map_err(|cause| unreadable(path, cause))?
+            }
+            None => Map::new(),
+        };
+        let has_inherited_ids = !generation.contains_key("forced_decoder_ids");
+        object.extend(generation.into_iter().filter(|(key, _)| GENERATION_KEYS.contains(&key.as_str())));
+        config = Self { has_inherited_ids, ..parse(&object, path)? };
+        if config.is_turbo() && config.alignment_heads.is_empty() {
+            config.alignment_heads = TURBO_ALIGNMENT_HEADS.into();
         }
         config.settle_lists();
         Ok(config)
@@ -124,6 +149,33 @@ impl Config {
         {
             list.retain(|&id| (id as usize) < self.sizes.vocab_size);
         }
+    }
+
+    pub(crate) fn is_turbo(&self) -> bool {
+        (self.sizes.encoder_layers, self.sizes.decoder_layers, self.sizes.num_mel_bins) == (32, 4, 128)
+    }
+
+    /// As in transformers, these count only if neither the language nor the task is named.
+    fn forced_ids(&self) -> impl Iterator<Item = u32> {
+        let pairs =
+            self.forced_decoder_ids.as_array().filter(|_| self.language.is_null() && self.task.is_null());
+        pairs.into_iter().flatten().filter_map(|pair| pair[1].as_u64()?.try_into().ok())
+    }
+
+    /// The index of the language that the checkpoint was saved to decode in, if any.
+    pub(crate) fn saved_language(&self, tokens: &Tokens) -> Option<usize> {
+        let named = self
+            .language
+            .as_str()
+            .and_then(|name| tokens.find_language("language", name.trim_matches(['<', '|', '>'])).ok()?);
+        let forced =
+            self.forced_ids().find_map(|id| tokens.languages.iter().position(|language| language.1 == id));
+        named.or(forced.filter(|&index| !self.has_inherited_ids || tokens.languages[index].0 != "en"))
+    }
+
+    pub(crate) fn is_saved_to_translate(&self, tokens: &Tokens) -> bool {
+        !tokens.languages.is_empty()
+            && (self.task == "translate" || self.forced_ids().any(|id| id == tokens.translate))
     }
 
     pub(crate) fn is_multilingual(&self) -> bool {

@@ -3,17 +3,16 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use serde::Deserialize;
 use tokenizers::Tokenizer;
 
-use super::{Config, read_json_text, unreadable};
-use crate::Error;
+use super::{Config, read_json_text, slow_tokenizer, unreadable};
+use crate::hub::ModelFiles;
 use crate::time::{EncoderFrames, MelFrames, Unit};
-
-const LANGUAGE_NAMES: &str = include_str!("../../../models/languages.txt");
+use crate::{Error, languages};
 
 /// The parts of `tokenizer.json` that turn ids into text.
 #[derive(Deserialize)]
@@ -68,8 +67,12 @@ fn byte_table() -> Vec<u8> {
 }
 
 impl Tokens {
-    pub(crate) fn read(path: &Path, config: &Config) -> Result<Self, Error> {
-        let text = read_json_text(path)?;
+    pub(crate) fn read(files: &ModelFiles, config: &Config) -> Result<Self, Error> {
+        let path = &*files.tokenizer;
+        let text = files
+            .slow_tokenizer
+            .as_ref()
+            .map_or_else(|| read_json_text(path), |slow| slow_tokenizer::convert(path, slow))?;
         let file: TokenizerFile = serde_json::from_str(&text).map_err(|cause| unreadable(path, cause))?;
         let mismatch = |problem: String| {
             Error::checkpoint(path, format!("{problem}; use the model's own tokenizer.json"))
@@ -167,10 +170,8 @@ impl Tokens {
 
     /// The index in `languages` of a code or an English name. An English-only model gives `None` for English.
     pub(crate) fn find_language(&self, option: &'static str, name: &str) -> Result<Option<usize>, Error> {
-        let name = name.trim().to_lowercase();
-        let entry = LANGUAGE_NAMES.lines().skip(1).find(|line| line.split(',').any(|known| known == name));
-        let code = entry.and_then(|line| line.split(',').next()).unwrap_or(&name);
-        let index = self.languages.iter().position(|(known, _)| known == code);
+        let code = languages::code_of(name);
+        let index = self.languages.iter().position(|(known, _)| *known == code);
         let problem = match (index, self.languages.is_empty()) {
             (Some(_), _) => return Ok(index),
             (None, true) if code == "en" => return Ok(None),
@@ -182,12 +183,6 @@ impl Tokens {
             }
         };
         Err(Error::option(option, problem))
-    }
-
-    /// Each code with its usual name.
-    pub(crate) fn known_languages() -> impl Iterator<Item = (&'static str, &'static str)> {
-        let entries = LANGUAGE_NAMES.lines().skip(1).map(|line| line.split(','));
-        entries.filter_map(|mut names| names.next().zip(names.next()))
     }
 
     /// The code of a language that [`Tokens::find_language`] found.

@@ -1,4 +1,4 @@
-//! Tensors in safetensors files, read piece by piece.
+//! Tensors in safetensors files or PyTorch's, read piece by piece.
 //!
 //! The files are read, not mapped: mapped pages would count as the process's memory beside the packed copy.
 
@@ -11,26 +11,36 @@ use std::path::PathBuf;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use safetensors::Dtype;
-use safetensors::tensor::Metadata;
+use safetensors::tensor::{Metadata, TensorInfo};
 use zerocopy::IntoBytes;
 
-use super::{FETCH_AGAIN, unreadable};
+use super::{fetch_again, pickle, unreadable};
 use crate::Error;
 use crate::hub::MAX_JSON_BYTES;
 use crate::ops::layers::WeightSource;
 
 const LENGTH_BYTES: u64 = 8;
+/// Training leaves no run of this many exact zeros in a matrix, or of this many bytes at a file's end. A download that
+/// was given its full size first does.
+const HOLE_VALUES: usize = 8192;
+const HOLE_AT_END: usize = 256;
+const HAS_HOLE: &str = "a part of it is all zeros, as in a download that did not finish";
 
 pub(crate) struct Weights {
     shards: Vec<(PathBuf, File)>,
     entries: HashMap<String, Entry>,
 }
 
+/// Where a tensor is in its file.
+pub(super) struct Place {
+    pub offset: u64,
+    pub dtype: Dtype,
+    pub shape: Vec<usize>,
+}
+
 struct Entry {
     shard: usize,
-    offset: u64,
-    dtype: Dtype,
-    shape: Vec<usize>,
+    place: Place,
 }
 
 #[cfg(unix)]
@@ -49,8 +59,7 @@ fn read_at(file: &File, mut target: &mut [u8], mut offset: u64) -> io::Result<()
     Ok(())
 }
 
-/// The header, and where the data starts.
-fn read_header(file: &File) -> io::Result<(Metadata, u64)> {
+fn safetensors_places(file: &File) -> io::Result<Vec<(String, Place)>> {
     let size = file.metadata()?.len();
     let mut length = [0; LENGTH_BYTES as usize];
     let fits = |length: u64| length <= MAX_JSON_BYTES && LENGTH_BYTES + length <= size;
@@ -65,7 +74,30 @@ fn read_header(file: &File) -> io::Result<(Metadata, u64)> {
     if size < expected {
         return Err(io::Error::other(format!("it is cut short, at {size} of {expected} bytes")));
     }
-    Ok((metadata, start))
+    let mut tail = [0; HOLE_AT_END];
+    // A bias may be all zeros.
+    let ends_in_bias = metadata.offset_keys().last().is_none_or(|name| name.ends_with("bias"));
+    if !ends_in_bias
+        && read_at(file, &mut tail, expected.saturating_sub(HOLE_AT_END as u64)).is_ok()
+        && tail == [0; HOLE_AT_END]
+    {
+        return Err(io::Error::other(HAS_HOLE));
+    }
+    let place = |info: &TensorInfo| Place {
+        offset: start + info.data_offsets.0 as u64,
+        dtype: info.dtype,
+        shape: info.shape.clone(),
+    };
+    Ok(metadata.tensors().into_iter().map(|(name, info)| (name, place(info))).collect())
+}
+
+fn check_values(values: &[f32]) -> io::Result<()> {
+    if values.chunks_exact(HOLE_VALUES).any(|run| run.iter().all(|value| value.to_bits() == 0)) {
+        return Err(io::Error::other(HAS_HOLE));
+    }
+    // With no early exit, this vectorises.
+    let are_finite = values.iter().fold(true, |all, value| all & value.is_finite());
+    if are_finite { Ok(()) } else { Err(io::Error::other("it has weights that are infinite or not numbers")) }
 }
 
 impl Weights {
@@ -73,15 +105,11 @@ impl Weights {
         let mut this = Self { shards: Vec::new(), entries: HashMap::new() };
         for (shard, path) in paths.iter().enumerate() {
             let file = File::open(path).map_err(|cause| unreadable(path, cause))?;
-            let (metadata, start) = read_header(&file).map_err(|cause| unreadable(path, cause))?;
-            for (name, info) in metadata.tensors() {
-                let entry = Entry {
-                    shard,
-                    offset: start + info.data_offsets.0 as u64,
-                    dtype: info.dtype,
-                    shape: info.shape.clone(),
-                };
-                this.entries.insert(name.strip_prefix("model.").unwrap_or(&name).to_owned(), entry);
+            let is_pickle = path.extension().is_some_and(|extension| extension == "bin");
+            let places = if is_pickle { pickle::places(path, &file) } else { safetensors_places(&file) };
+            for (name, place) in places.map_err(|cause| unreadable(path, cause))? {
+                this.entries
+                    .insert(name.strip_prefix("model.").unwrap_or(&name).to_owned(), Entry { shard, place });
             }
             this.shards.push((path.clone(), file));
         }
@@ -99,9 +127,9 @@ impl Weights {
             .iter()
             .filter_map(|(name, entry)| Some((name.strip_prefix(layer)?.strip_prefix('.')?, entry)));
         parts.all(|(part, entry)| {
-            self.entries
-                .get(&format!("{other}.{part}"))
-                .is_some_and(|it| (&it.shape, it.dtype) == (&entry.shape, entry.dtype))
+            self.entries.get(&format!("{other}.{part}")).is_some_and(|it| {
+                (&it.place.shape, it.place.dtype) == (&entry.place.shape, entry.place.dtype)
+            })
         })
     }
 
@@ -120,13 +148,13 @@ impl Weights {
     pub(crate) fn stack(&self, names: &[impl AsRef<str>], shape: &[usize]) -> Result<Stacked<'_>, Error> {
         let find = |name: &str| match self.entries.get(name) {
             None => Err(self.mismatch(&format!("has no tensor {name}"))),
-            Some(entry) if entry.shape != shape => {
-                Err(self.mismatch(&format!("{name} has shape {:?}, not {shape:?}", entry.shape)))
+            Some(entry) if entry.place.shape != shape => {
+                Err(self.mismatch(&format!("{name} has shape {:?}, not {shape:?}", entry.place.shape)))
             }
-            Some(entry) if !matches!(entry.dtype, Dtype::F32 | Dtype::F16 | Dtype::BF16) => {
+            Some(entry) if !matches!(entry.place.dtype, Dtype::F32 | Dtype::F16 | Dtype::BF16) => {
                 Err(Error::checkpoint(
                     &self.shards[entry.shard].0,
-                    format!("{name} is {}; save it as f32, f16 or bf16", entry.dtype),
+                    format!("{name} is {}; save it as f32, f16 or bf16", entry.place.dtype),
                 ))
             }
             Some(entry) => Ok(entry),
@@ -143,15 +171,17 @@ impl Weights {
 
     fn read(&self, entry: &Entry, first: usize, target: &mut [f32]) -> io::Result<()> {
         thread_local!(static HALVES: Cell<Vec<u16>> = const { Cell::new(Vec::new()) });
-        let (file, offset) =
-            (&self.shards[entry.shard].1, entry.offset + (first * entry.dtype.bitsize() / 8) as u64);
-        if entry.dtype == Dtype::F32 {
+        let (file, offset) = (
+            &self.shards[entry.shard].1,
+            entry.place.offset + (first * entry.place.dtype.bitsize() / 8) as u64,
+        );
+        if entry.place.dtype == Dtype::F32 {
             return read_at(file, target.as_mut_bytes(), offset);
         }
         let mut bits = HALVES.take();
         bits.resize(target.len(), 0);
         read_at(file, bits.as_mut_bytes(), offset)?;
-        match entry.dtype {
+        match entry.place.dtype {
             Dtype::F16 => {
                 half::slice::HalfBitsSliceExt::reinterpret_cast::<f16>(&bits[..]).convert_to_f32_slice(target)
             }
@@ -180,11 +210,15 @@ impl WeightSource for Stacked<'_> {
         while !target.is_empty() {
             let (entry, row) = (self.parts[first / self.rows], first % self.rows);
             let (piece, rest) = target.split_at_mut(target.len().min((self.rows - row) * self.depth));
-            if let Err(cause) = self.weights.read(entry, row * self.depth, piece) {
-                candle_core::bail!(
-                    "cannot read {}: {cause}; {FETCH_AGAIN}",
-                    self.weights.shards[entry.shard].0.display()
-                );
+            if let Err(cause) =
+                self.weights.read(entry, row * self.depth, piece).and_then(|()| check_values(piece))
+            {
+                let path = &self.weights.shards[entry.shard].0;
+                return Err(candle_core::Error::msg(format!(
+                    "cannot read {}: {cause}; {}",
+                    path.display(),
+                    fetch_again(path)
+                )));
             }
             (first, target) = (first + piece.len() / self.depth, rest);
         }

@@ -55,12 +55,12 @@ const TURBO: Folding = Folding {
 impl Folding {
     pub(super) fn of(config: &Config, backend: &Backend) -> Self {
         let sizes = &config.sizes;
-        let folding = match (sizes.encoder_layers, sizes.decoder_layers, sizes.num_mel_bins) {
-            (32, 4, 128) => TURBO,
-            (6, ..) => BASE,
-            (7..=12, ..) => SMALL,
+        let folding = match sizes.encoder_layers {
+            _ if config.is_turbo() => TURBO,
+            6 => BASE,
+            7..=12 => SMALL,
             // Larger models have not been measured, and may be as easily swayed as turbo.
-            (layers, ..) => Self { keeps_language: layers < 6, ..USUAL },
+            layers => Self { keeps_language: layers < 6, ..USUAL },
         };
         // A GPU would have to stop and wait for the choice of joins.
         let joins = matches!(backend, Backend::Packed { .. }) && sizes.encoder_layers > JOINING_LAYER;

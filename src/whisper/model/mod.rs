@@ -43,7 +43,7 @@ impl Whisper {
         let loader = Loader { weights: &weights, backend: &backend, width: config.sizes.d_model };
         let (decoder, (tokens, encoder)) = rayon::join(
             || Decoder::load(&loader, &config),
-            || rayon::join(|| Tokens::read(&files.tokenizer, &config), || Encoder::load(&loader, &config)),
+            || rayon::join(|| Tokens::read(files, &config), || Encoder::load(&loader, &config)),
         );
         let mel = Arc::new(MelFilters::new(config.sizes.num_mel_bins));
         let folding = Folding::of(&config, &backend);

@@ -15,6 +15,7 @@ pub fn whole(order: &Order, transcript: &Transcript) -> Result<Response, ApiErro
         ResponseFormat::Text => return Ok(format!("{}\n", transcript.text.trim()).into_response()),
         ResponseFormat::Subtitles(format) => return Ok(file(order, format, transcript)?.into_response()),
         ResponseFormat::Json => summary(order, transcript)?,
+        ResponseFormat::DiarizedJson => diarized(order, transcript)?,
         ResponseFormat::VerboseJson => verbose(order, transcript)?,
     };
     body["usage"] = json!({"type": "duration", "seconds": transcript.duration.ceil() as u64});
@@ -29,6 +30,9 @@ pub fn summary(order: &Order, transcript: &Transcript) -> Result<Value, ApiError
     }
     if !transcript.warnings.is_empty() {
         body["warnings"] = json!(transcript.warnings);
+    }
+    if !transcript.notes.is_empty() {
+        body["notes"] = json!(transcript.notes);
     }
     if order.include.logprobs {
         body["logprobs"] = order.model.logprobs(&transcript.segments).into();
@@ -51,6 +55,18 @@ fn verbose(order: &Order, transcript: &Transcript) -> Result<Value, ApiError> {
             transcript.segments.iter().flat_map(|it| it.words.iter().flatten()).map(word).collect();
     }
     Ok(body)
+}
+
+fn diarized(order: &Order, transcript: &Transcript) -> Result<Value, ApiError> {
+    let mut body = summary(order, transcript)?;
+    (body["task"], body["duration"]) = (order.options.task.to_string().into(), transcript.duration.into());
+    body["segments"] = transcript.segments.iter().map(spoken_segment).collect();
+    Ok(body)
+}
+
+/// An entry of `diarized_json`, and an event of its stream.
+pub fn spoken_segment(Segment { id, start, end, text, speaker, .. }: &Segment) -> Value {
+    json!({"type": "transcript.text.segment", "id": format!("seg_{id}"), "start": start, "end": end, "text": text, "speaker": speaker})
 }
 
 fn segment(segment: &Segment) -> Value {

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use super::answer;
-use super::order::Order;
+use super::order::{Order, ResponseFormat};
 use crate::command::serve::error::ApiError;
 use crate::command::serve::job::{Job, Step};
 
@@ -17,7 +17,7 @@ const DELTA: &str = "transcript.text.delta";
 pub async fn stream(order: Order, mut job: Job) -> Result<Response, ApiError> {
     // The status waits for the first step, so that bad audio is still a 400.
     let first = Some(job.next().await?);
-    let events = Events { order, first, job: Some(job), has_text: false };
+    let events = Events { order, first, job: Some(job), has_text: false, spoken: None };
     let events =
         stream::unfold(events, |mut events| async { Some((events.next().await?.to_string(), events)) });
     let events = events
@@ -33,10 +33,15 @@ struct Events {
     /// `None` after the last event.
     job: Option<Job>,
     has_text: bool,
+    /// The event that follows the last delta, in `diarized_json`.
+    spoken: Option<Value>,
 }
 
 impl Events {
     async fn next(&mut self) -> Option<Value> {
+        if self.spoken.is_some() {
+            return self.spoken.take();
+        }
         let last = loop {
             let step = match self.first.take() {
                 Some(step) => Ok(step),
@@ -50,6 +55,8 @@ impl Events {
                     if self.order.include.logprobs {
                         event["logprobs"] = self.order.model.logprobs([&segment]).into();
                     }
+                    self.spoken = (self.order.format == ResponseFormat::DiarizedJson)
+                        .then(|| answer::spoken_segment(&segment));
                     return Some(event);
                 }
                 Ok(Step::Progress { done, total }) if self.order.include.progress => {

@@ -54,6 +54,11 @@ async fn respond(
     let (name, file) =
         upload.file.ok_or_else(|| ApiError::field("file", "is missing; send the audio in it"))?;
     let audio = Audio::bounded(name, file, server.limits.max_duration);
+    let audio = order
+        .track
+        .iter()
+        .cloned()
+        .fold(if server.uses_ffmpeg { audio.with_ffmpeg() } else { audio }, Audio::with_track);
     let job = Job::start(&order.model, audio, &order.options, place, record)?;
     if order.is_streamed {
         events::stream(order, job).await

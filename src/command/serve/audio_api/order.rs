@@ -13,7 +13,7 @@ use crate::command::serve::error::ApiError;
 use crate::command::serve::models::{Model, Models, language_of};
 use crate::decode::Boost;
 use crate::output::{CueOptions, Format};
-use crate::{Options, Task};
+use crate::{Options, Task, TrackChoice};
 
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true, args_override_self = true)]
@@ -34,6 +34,7 @@ pub enum ResponseFormat {
     #[default]
     Json,
     VerboseJson,
+    DiarizedJson,
     Text,
     Subtitles(Format),
 }
@@ -49,6 +50,7 @@ pub struct Include {
 pub struct Order {
     pub model: Model,
     pub options: Options,
+    pub track: Option<TrackChoice>,
     pub cues: CueOptions,
     pub format: ResponseFormat,
     pub is_streamed: bool,
@@ -74,6 +76,8 @@ impl Order {
             options.task = task;
         }
         options.allowed_languages.extend(fields.languages);
+        options.per_channel |= fields.format == ResponseFormat::DiarizedJson;
+        options.speakers.extend(fields.speakers);
         options.boosts.extend(fields.keywords);
         options.bans.extend(fields.bans);
         options.word_timestamps |= fields.wants_words && fields.format == ResponseFormat::VerboseJson;
@@ -81,6 +85,7 @@ impl Order {
         Ok(Self {
             model,
             options,
+            track: fields.track,
             cues,
             format: fields.format,
             is_streamed: fields.is_streamed,
@@ -99,6 +104,8 @@ struct Fields {
     languages: Vec<String>,
     keywords: Vec<Boost>,
     bans: Vec<String>,
+    speakers: Vec<String>,
+    track: Option<TrackChoice>,
     flags: Vec<String>,
 }
 
@@ -111,17 +118,19 @@ impl Fields {
             // Forms send what was left blank. Only an empty list of tokens means something.
             (_, "") if name != "suppress_tokens" => {}
             ("model", model) => self.model = Some(model.into()),
-            ("language", tag) => language_of(tag).iter().for_each(|language| add_flag(name, language)),
+            ("known_speaker_names", speaker) => self.speakers.push(speaker.into()),
+            ("track", track) => self.track = track.parse().ok(),
             ("languages", tags) => self.languages.extend(tags.split(',').filter_map(language_of)),
             ("prompt", _) => add_flag("initial_prompt", &value),
             ("keywords", phrase) => self.keywords.push(Boost::new(phrase)),
             ("bans", phrase) => self.bans.push(phrase.into()),
             ("response_format", "json") => self.format = ResponseFormat::Json,
             ("response_format", "verbose_json") => self.format = ResponseFormat::VerboseJson,
+            ("response_format", "diarized_json") => self.format = ResponseFormat::DiarizedJson,
             ("response_format", "text") => self.format = ResponseFormat::Text,
             ("response_format", "srt") => self.format = ResponseFormat::Subtitles(Format::Srt),
             ("response_format", "vtt") => self.format = ResponseFormat::Subtitles(Format::Vtt),
-            ("response_format", _) => return refuse("json, text, srt, vtt or verbose_json"),
+            ("response_format", _) => return refuse("json, text, srt, vtt, verbose_json or diarized_json"),
             ("stream", "true" | "True" | "1") => self.is_streamed = true,
             ("stream", "false" | "False" | "0") => self.is_streamed = false,
             ("stream", _) => return refuse("true or false"),
@@ -152,13 +161,15 @@ impl Fields {
     }
 
     fn check_answer(&self) -> Result<(), ApiError> {
-        use ResponseFormat::{Json, Text, VerboseJson};
-        let has_json = self.is_streamed || matches!(self.format, Json | VerboseJson);
-        if self.is_streamed && !matches!(self.format, Json | Text) {
+        use ResponseFormat::{DiarizedJson, Json, Text, VerboseJson};
+        let has_json = self.is_streamed || matches!(self.format, Json | VerboseJson | DiarizedJson);
+        if self.is_streamed && !matches!(self.format, Json | Text | DiarizedJson) {
             Err(ApiError::field(
                 "stream",
-                "needs the response_format json or text; include[]=files adds the others",
+                "needs the response_format json, text or diarized_json; include[]=files adds the others",
             ))
+        } else if !self.speakers.is_empty() && self.format != DiarizedJson {
+            Err(ApiError::field("known_speaker_names", "needs the response_format diarized_json"))
         } else if self.include.progress && !self.is_streamed {
             Err(ApiError::field("include", "progress needs stream=true"))
         } else if (self.include.logprobs || self.include.files) && !has_json {

@@ -19,7 +19,9 @@ function element(id, kind) {
 const [drop, statusLine, errorLine, warnings, result, downloads, transcript] = [
   "drop", "status", "error", "warnings", "result", "downloads", "transcript",
 ].map((id) => element(id, HTMLElement));
-const [key, keywords, picker] = ["key", "keywords", "file"].map((id) => element(id, HTMLInputElement));
+const [key, keywords, picker, perChannel, speakers] = [
+  "key", "keywords", "file", "per-channel", "speakers",
+].map((id) => element(id, HTMLInputElement));
 const [model, language] = ["model", "language"].map((id) => element(id, HTMLSelectElement));
 const [choose, speak, again, cancel] = ["choose", "speak", "again", "cancel"].map((id) => element(id, HTMLButtonElement));
 const login = element("login", HTMLFormElement);
@@ -30,6 +32,8 @@ const player = element("player", HTMLAudioElement);
 let models = [];
 /** @type {File | undefined} */
 let lastFile;
+/** @type {File | undefined} What the microphone last recorded, which has one channel. */
+let spoken;
 /** @type {XMLHttpRequest | undefined} */
 let upload;
 /** @type {(() => File) | "starting" | undefined} */
@@ -120,10 +124,14 @@ function listLanguages() {
 /** @param {File} file */
 function formOf(file) {
   const [form, chosen] = [new FormData(), settings()];
-  const fields = { model: chosen.model, language: chosen.language, stream: "true", word_timestamps: "true" };
+  const fields = { model: chosen.model, language: chosen.language, stream: "true", subtitles: "true" };
   Object.entries(fields).forEach(([name, value]) => form.append(name, value));
   ["progress", "files"].forEach((part) => form.append("include[]", part));
   chosen.keywords.forEach((phrase) => form.append("keywords[]", phrase));
+  if (perChannel.checked && file !== spoken) {
+    form.append("per_channel", "true");
+    form.append("speakers", speakers.value);
+  }
   form.append("file", file);
   return form;
 }
@@ -178,7 +186,7 @@ function follow(file, { error, files, delta, progress }) {
  */
 function show(file, files) {
   const whole = JSON.parse(files.json);
-  for (const warning of whole.warnings ?? []) {
+  for (const warning of [...(whole.warnings ?? []), ...(whole.notes ?? [])]) {
     warnings.append(Object.assign(document.createElement("li"), { textContent: warning }));
   }
   if (!whole.text) return setStatus(`No speech was found in ${file.name}.`);
@@ -200,10 +208,10 @@ function show(file, files) {
 async function toggleMicrophone() {
   if (microphone === "starting") return;
   if (microphone) {
-    const recording = microphone();
+    spoken = microphone();
     microphone = undefined;
     // The whole recording gives word times, and every format.
-    transcribe(recording);
+    transcribe(spoken);
   } else {
     clear();
     microphone = "starting";
@@ -232,6 +240,7 @@ login.addEventListener("submit", (event) => {
   void loadModels();
 });
 model.onchange = listLanguages;
+perChannel.onchange = () => (element("names", HTMLElement).hidden = !perChannel.checked);
 choose.onclick = () => picker.click();
 picker.onchange = () => {
   take(picker.files);

@@ -8,7 +8,7 @@ const PARAGRAPH_PAUSE = 1.5;
 
 /**
  * @typedef {{word: string, start: number, end: number, probability: number}} Word
- * @typedef {{start: number, end: number, words?: Word[]}} Segment
+ * @typedef {{start: number, end: number, words?: Word[], speaker?: string}} Segment
  */
 
 /**
@@ -19,10 +19,14 @@ export function render(segments, play) {
   const view = document.createElement("div");
   /** @type {HTMLElement[]} */
   const buttons = [];
-  let lastEnd = -Infinity;
+  /** @type {Segment | undefined} */
+  let last;
   for (const segment of segments) {
-    if (segment.start - lastEnd > PARAGRAPH_PAUSE) view.append(document.createElement("p"));
-    lastEnd = segment.end;
+    if (!last || segment.start - last.end > PARAGRAPH_PAUSE || segment.speaker !== last.speaker) {
+      const paragraph = view.appendChild(document.createElement("p"));
+      if (segment.speaker) paragraph.appendChild(document.createElement("strong")).textContent = `${segment.speaker}:`;
+    }
+    last = segment;
     const paragraph = /** @type {Element} */ (view.lastElementChild);
     for (const word of segment.words ?? []) {
       const button = wordButton(word);

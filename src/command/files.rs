@@ -1,0 +1,89 @@
+//! Transcribes the files and folders on the command line.
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use crate::command::arguments::Usage;
+use crate::command::flags::Flags;
+use crate::command::input::{self, Input, STANDARD_INPUT};
+use crate::command::report::{self, Reporter};
+use crate::command::sink::Sink;
+use crate::command::{load, names};
+use crate::{Event, Options, Transcript};
+
+/// Whether every input was transcribed.
+pub fn run(flags: &Flags) -> Result<bool> {
+    let (options, reporter) = (flags.options()?, Reporter::new(flags.is_quiet()));
+    if flags.files.iter().filter(|path| *path == Path::new(STANDARD_INPUT)).count() > 1 {
+        return Err(Usage("standard input can be read only once; give - once".into()).into());
+    }
+    let (mut inputs, failures) = input::find(flags);
+    let mut sink = Sink::new(flags, inputs.len() > 1, &reporter)?;
+    if let [only] = &flags.files[..] {
+        input::check(only)?;
+    }
+    failures.iter().for_each(|failure| reporter.error(failure));
+    if sink.writes_files() {
+        names::make_distinct(&mut inputs, flags, |stem| sink.paths(stem), &reporter);
+    }
+    let found = inputs.len();
+    inputs
+        .retain(|input| !(flags.skip_existing && sink.paths(&input.stem).iter().all(|path| path.is_file())));
+
+    let done =
+        if inputs.is_empty() { 0 } else { transcribe(flags, &options, &inputs, &mut sink, &reporter)? };
+    let (skipped, failed) = (found - inputs.len(), inputs.len() - done + failures.len());
+    if found > 1 || flags.skip_existing || flags.files.iter().any(|path| path.is_dir()) {
+        reporter.note(&format!("{done} done, {skipped} skipped, {failed} failed"));
+    }
+    Ok(failed == 0)
+}
+
+/// Returns how many were transcribed and saved.
+fn transcribe(
+    flags: &Flags,
+    options: &Options,
+    inputs: &[Input],
+    sink: &mut Sink,
+    reporter: &Reporter,
+) -> Result<usize> {
+    let started = Instant::now();
+    let transcriber = load(&flags.model, flags.load_options(), reporter)?;
+    let loading = started.elapsed();
+
+    let (mut events, mut done) =
+        (transcriber.stream(inputs.iter().map(|it| input::audio(&it.path, flags)), options)?, 0);
+    reporter.begin(inputs, 0);
+    for event in &mut events {
+        match event? {
+            Event::Segment { input, segment } => reporter.aside(|| sink.segment(&inputs[input], &segment))?,
+            Event::Progress { done, total, .. } => reporter.progress(done, total),
+            Event::Explanation { input, text } => reporter.explain(&inputs[input].path, &text),
+            Event::Finished { input, result } => {
+                let path = &inputs[input].path;
+                let result = result.map(|it| Transcript { file: Some(path.to_string_lossy().into()), ..it });
+                for span in
+                    result.iter().filter(|_| options.explain).flat_map(|transcript| &transcript.dropped)
+                {
+                    reporter.explain(
+                        path,
+                        &format!("{:.2} to {:.2} s dropped: {}", span.start, span.end, span.reason),
+                    );
+                }
+                reporter.finish(path, &result);
+                done += usize::from(sink.finish(&inputs[input], result.as_ref().ok())?);
+                reporter.begin(inputs, input + 1);
+            }
+        }
+    }
+    if flags.profile {
+        for (stage, time) in
+            [("loading", loading)].into_iter().chain(events.profile()).chain([("all", started.elapsed())])
+        {
+            report::line("profile", &format!("{stage}: {:.3} s", time.as_secs_f64()));
+        }
+    }
+    Ok(done)
+}

@@ -1,0 +1,152 @@
+//! Joins the transcripts of a recording's channels into one, with the turns in the order of time.
+
+use std::collections::{HashSet, VecDeque};
+use std::mem;
+
+use super::Event;
+use crate::time::Seconds;
+use crate::{Error, Segment, Transcript, Word};
+
+/// A segment is divided where its speaker pauses for this long, and another speaks.
+const TURN_PAUSE: Seconds = 0.5;
+
+/// The channels that are about to come, each as a recording of its own.
+pub(crate) struct Channels {
+    pub(crate) indices: Vec<usize>,
+    pub(crate) warnings: Vec<String>,
+}
+
+/// Turns the events of channels into those of recordings.
+pub(crate) struct Conversations {
+    names: Vec<String>,
+    expected: VecDeque<Channels>,
+    heard: Vec<Result<Transcript, Error>>,
+    finished: usize,
+    ready: VecDeque<Event>,
+}
+
+impl Conversations {
+    pub(crate) fn new(names: Vec<String>) -> Self {
+        Self { names, expected: VecDeque::new(), heard: Vec::new(), finished: 0, ready: VecDeque::new() }
+    }
+
+    pub(crate) fn expect(&mut self, channels: Channels) {
+        self.expected.push_back(channels);
+    }
+
+    pub(crate) fn finished(&self) -> usize {
+        self.finished
+    }
+
+    pub(crate) fn next_event(&mut self, mut of_channels: impl FnMut() -> Option<Event>) -> Option<Event> {
+        while self.ready.is_empty() {
+            let (event, input) = (of_channels()?, self.finished);
+            let count = self.expected.front().map_or(1, |channels| channels.indices.len());
+            match event {
+                Event::Segment { .. } => {}
+                Event::Progress { done, total, .. } => {
+                    let done = (self.heard.len() as f64 * total.unwrap_or(0.0) + done) / count as f64;
+                    return Some(Event::Progress { input, done, total });
+                }
+                Event::Explanation { text, .. } => return Some(Event::Explanation { input, text }),
+                Event::Finished { result, .. } => self.heard.push(result),
+            }
+            if self.heard.len() == count {
+                let (heard, channels) = (mem::take(&mut self.heard), self.expected.pop_front()?);
+                let result =
+                    heard.into_iter().collect::<Result<_, _>>().map(|all| merge(all, channels, &self.names));
+                let segments = result.iter().flat_map(|transcript| transcript.segments.clone());
+                self.ready.extend(segments.map(|segment| Event::Segment { input, segment }));
+                self.ready.push_back(Event::Finished { input, result });
+                self.finished += 1;
+            }
+        }
+        self.ready.pop_front()
+    }
+}
+
+fn words_of(segment: &Segment) -> &[Word] {
+    segment.words.as_deref().unwrap_or_default()
+}
+
+fn merge(
+    transcripts: Vec<Transcript>,
+    Channels { indices, mut warnings }: Channels,
+    names: &[String],
+) -> Transcript {
+    let mut segments = Vec::new();
+    for (own, (transcript, index)) in transcripts.iter().zip(indices).enumerate() {
+        let others = transcripts.iter().enumerate().filter(|it| it.0 != own).flat_map(|it| &it.1.segments);
+        let mut starts: Vec<Seconds> = others.flat_map(words_of).map(|word| word.start).collect();
+        starts.sort_by(f64::total_cmp);
+        let speaker = names.get(index).cloned().or(('A'..='Z').nth(index).map(String::from));
+        for mut turn in transcript.segments.iter().flat_map(|segment| turns(segment, &starts)) {
+            turn.words.iter_mut().flatten().for_each(|word| word.speaker.clone_from(&speaker));
+            segments.push(Segment { speaker: speaker.clone(), ..turn });
+        }
+        warnings.extend_from_slice(&transcript.warnings);
+    }
+    segments.sort_by(|a, b| a.start.total_cmp(&b.start));
+    segments.iter_mut().zip(0..).for_each(|(segment, id)| segment.id = id);
+    let mut seen = HashSet::new();
+    warnings.retain(|warning| seen.insert(warning.clone()));
+    let duration = transcripts.iter().map(|transcript| transcript.duration).fold(0.0, f64::max);
+    let Transcript { language, language_probabilities, .. } =
+        transcripts.into_iter().max_by_key(|transcript| transcript.text.len()).unwrap_or_default();
+    let text = segments.iter().map(|segment| &*segment.text).collect();
+    Transcript {
+        text,
+        segments,
+        language,
+        language_probabilities,
+        duration,
+        warnings,
+        ..Transcript::default()
+    }
+}
+
+/// The parts of a segment between the other speakers' words, which start at `others`.
+fn turns(segment: &Segment, others: &[Seconds]) -> Vec<Segment> {
+    let is_one_turn = |word: &Word, next: &Word| {
+        let interjection = others.get(others.partition_point(|&start| start < word.end));
+        next.start - word.end < TURN_PAUSE || interjection.is_none_or(|&start| start >= next.start)
+    };
+    let parts: Vec<&[Word]> = words_of(segment).chunk_by(is_one_turn).collect();
+    if parts.len() < 2 {
+        return vec![segment.clone()];
+    }
+    let mut scored = segment.tokens.iter().copied().zip(segment.token_logprobs.iter().copied());
+    let part = |words: &[Word]| {
+        let own =
+            words.iter().flat_map(|word| &word.tokens).filter_map(|token| scored.find(|it| it.0 == token.id));
+        let ((tokens, token_logprobs), text) = (own.unzip(), words.iter().map(|word| &*word.word).collect());
+        let (start, end) = (words[0].start, words[words.len() - 1].end);
+        Segment { start, end, text, tokens, token_logprobs, words: Some(words.into()), ..segment.clone() }
+    };
+    parts.into_iter().map(part).collect()
+}
+
+#[test]
+fn a_reply_within_a_segment_divides_it_and_an_overlap_does_not() {
+    let said = |words: &[(&str, f64)]| {
+        let word = |&(word, start): &(&str, f64)| Word {
+            word: word.into(),
+            start,
+            end: start + 0.4,
+            ..Word::default()
+        };
+        let (start, text) = (words[0].1, words.iter().map(|word| word.0).collect());
+        let segment =
+            Segment { start, text, words: Some(words.iter().map(word).collect()), ..Segment::default() };
+        Transcript { segments: vec![segment], warnings: vec!["cut".into()], ..Transcript::default() }
+    };
+    let sides = vec![
+        said(&[(" Since", 0.0), (" when?", 0.5), (" I", 3.0), (" see.", 3.5)]),
+        said(&[(" Since", 0.7), (" Monday.", 1.2)]),
+    ];
+    let whole = merge(sides, Channels { indices: vec![0, 2], warnings: Vec::new() }, &["Doctor".into()]);
+    let turns: Vec<_> =
+        whole.segments.iter().map(|it| (it.id, it.speaker.as_deref().unwrap(), &*it.text)).collect();
+    assert_eq!(turns, [(0, "Doctor", " Since when?"), (1, "C", " Since Monday."), (2, "Doctor", " I see.")]);
+    assert_eq!((words_of(&whole.segments[1])[0].speaker.as_deref(), whole.warnings.len()), (Some("C"), 1));
+}
