@@ -7,7 +7,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use rushlight::{Device, Error, Event, LoadOptions, Options, Transcriber};
+use rushlight::{Audio, Device, Error, Event, LoadOptions, Options, Transcriber};
 
 const CRATE: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -49,7 +49,9 @@ fn run(mut flags: Flags) -> Result<ExitCode> {
     options.language = flags.language;
 
     let mut status = ExitCode::SUCCESS;
-    for event in transcriber.stream(&flags.files, &options)? {
+    for event in
+        transcriber.stream(flags.files.iter().map(|path| Audio::file(path).with_ffmpeg()), &options)?
+    {
         match event? {
             Event::Segment { segment, .. } => {
                 println!("[{:6.2} to {:6.2}]{}", segment.start, segment.end, segment.text)

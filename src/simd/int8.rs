@@ -90,6 +90,7 @@ fn start_sums<V: Vector, const R: usize, const P: usize>(rows: &[Block; R]) -> [
 }
 
 #[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "with iterators, the sums do not always stay in registers")]
 fn add_sums<V: Vector, const R: usize, const P: usize>(
     sums: &mut [[V::Int; P]; R],
     rows: &[Block; R],

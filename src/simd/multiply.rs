@@ -150,6 +150,10 @@ struct Bytes<'a> {
 
 impl Tiles for Bytes<'_> {
     #[inline(always)]
+    #[expect(
+        clippy::needless_range_loop,
+        reason = "with iterators, the sums do not always stay in registers"
+    )]
     fn tile<V: Vector, const R: usize, const P: usize>(&self, row: usize, panel: usize) -> [[V; P]; R] {
         let depth = self.depth;
         let band = &self.blocks[row * depth..].as_chunks::<R>().0[..depth];

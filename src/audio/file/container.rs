@@ -204,9 +204,10 @@ impl Read for UntaggedFlac {
         // It waits for no more than it must hold back, since the bytes may be live.
         let wanted = self.0.buffered().max(ID3V1_BYTES + 1);
         let mut bytes = self.0.peek(wanted)?;
-        match bytes.split_last_chunk::<ID3V1_BYTES>() {
-            Some((before @ [_, ..], _) | (before, [b'T', b'A', b'G', ..])) => bytes = before,
-            _ => {}
+        if let Some((before @ [_, ..], _) | (before, [b'T', b'A', b'G', ..])) =
+            bytes.split_last_chunk::<ID3V1_BYTES>()
+        {
+            bytes = before;
         }
         let count = bytes.read(out)?;
         self.0.consume(count);

@@ -103,11 +103,11 @@ impl Connection {
     async fn transcribe(&mut self) -> Result<Option<Value>, ApiError> {
         let (record, request) = (self.take_record(), mem::take(&mut self.request));
         self.record = Some(record.clone());
-        let mut options = Options::default();
-        options.language = request["language"].as_str().and_then(language_of);
+        let language = request["language"].as_str().and_then(language_of);
         let lists = ["transcript_names", "transcript_terms"].map(|name| request[name].as_array());
         let phrases = lists.into_iter().flatten().flatten().filter_map(Value::as_str);
-        options.boosts = phrases.filter(|phrase| !phrase.trim().is_empty()).map(Boost::new).collect();
+        let boosts = phrases.filter(|phrase| !phrase.trim().is_empty()).map(Boost::new).collect();
+        let options = Options { language, boosts, ..Options::default() };
         let audio = match self.utterance.take() {
             Some(utterance) => utterance.into_audio().await?,
             None => Audio::samples([], 16_000),
