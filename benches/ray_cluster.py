@@ -60,7 +60,9 @@ def main() -> None:
         audio, rows, temporary = (Path(folder) / name for name in ("audio", "rows", "temporary"))
         audio.mkdir()
         temporary.mkdir()
-        files = [shutil.copy(clip, audio / f"{at}-{clip.name}") for at in range(args.copies) for clip in args.clips]
+        files = [
+            Path(shutil.copy(clip, audio / f"{at}-{clip.name}")) for at in range(args.copies) for clip in args.clips
+        ]
         before, on_ray, after = command_seconds(files), ray_seconds(audio, rows, temporary), command_seconds(files)
         duration = sum(pyarrow.parquet.read_table(rows)["duration"].to_pylist())
     print(f"{len(files)} files: the command {before:.1f} and {after:.1f} s, Ray {on_ray:.1f} s")
