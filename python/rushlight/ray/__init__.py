@@ -12,8 +12,8 @@ try:
     import pyarrow
     import pyarrow.fs
     import ray.data
-except ModuleNotFoundError as missing:
-    raise ModuleNotFoundError(f"rushlight.ray needs {missing.name}: pip install 'rushlight[ray]'") from missing
+except ModuleNotFoundError:
+    raise ModuleNotFoundError("rushlight.ray needs Ray Data: pip install 'rushlight[ray]'") from None
 
 from rushlight._results import Transcript
 from rushlight._transcriber import Transcriber
