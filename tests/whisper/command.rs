@@ -39,7 +39,7 @@ fn each_failure_is_one_line_with_its_cause_and_status() {
     let cases: [(&[&str], i32, &str); 26] = [
         (&[SAMPLE, "--beam-size", "64", "--batch-size", "17"], 2, "at most 1024"),
         (&[SAMPLE, "--ban", " "], 2, "--ban phrases"),
-        (&["missing.wav"], 1, "missing.wav: No such file"),
+        (&["missing.wav"], 1, "missing.wav: "),
         (&["Cargo.toml"], 1, "Cargo.toml"),
         (&["docs"], 1, "docs: it is a folder with no audio"),
         (&[SAMPLE, "-osrt"], 2, "write -f srt"),

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::server::{COMMIT, Hub, Mishap, etag, settings};
+use super::server::{COMMIT, Hub, Mishap, settings};
 use super::*;
 
 const OFFLINE: &[(&str, &str)] = &[("HF_HUB_OFFLINE", "1")];
@@ -42,7 +42,7 @@ fn the_cache_has_pythons_layout() {
     assert_eq!(fs::read_to_string(hub.cached("refs/main")).unwrap(), COMMIT);
     for (name, up) in [(CONFIG, "../.."), (SHARDS[0], "../.."), (SHARDS[1], "../../..")] {
         let target = fs::read_link(hub.cached(&format!("snapshots/{COMMIT}/{name}"))).unwrap();
-        assert_eq!(target, Path::new(up).join("blobs").join(etag(name, &files[name])));
+        assert_eq!(target, Path::new(up).join("blobs").join(super::server::etag(name, &files[name])));
     }
     assert!(hub.cached(&format!(".no_exist/{COMMIT}/{WEIGHTS}")).is_file());
     assert_eq!(fs::read_dir(hub.cached("blobs")).unwrap().count(), files.len());

@@ -29,7 +29,7 @@ type Files = BTreeMap<&'static str, Vec<u8>>;
 const SHARDS: [&str; 2] = ["model-1.safetensors", "parts/model-2.safetensors"];
 
 fn noise(seed: u64) -> Vec<u8> {
-    StdRng::seed_from_u64(seed).random_iter().take(40_000).collect()
+    StdRng::seed_from_u64(seed).random_iter::<u8>().take(40_000).collect()
 }
 
 fn checkpoint() -> Files {
