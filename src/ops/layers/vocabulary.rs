@@ -10,7 +10,8 @@ use super::{Backend, Indices, Norm, WeightSource, add_means, dense, views};
 use crate::simd::{Finish, Isa, Kernel, LANES, Matrix, Rows, SLAB, Storage, Vector, math};
 
 /// How many of each row's best logits an `Int8` projection computes again from finer values.
-const RESCORED: usize = 16;
+/// Where the model is unsure, a few dozen share the probability.
+const RESCORED: usize = 64;
 
 /// An `[ids, width]` table that serves as embeddings, as the projection, or as both.
 pub(crate) enum Vocabulary {
