@@ -1,14 +1,16 @@
 //! Takes out of each channel what has leaked into it from the others.
 //!
-//! Where a channel is at its quietest beside another that is speaking, all that it holds is leakage. Those stretches
-//! give the leak's delay and its filter, and the filtered source is subtracted everywhere. An echo or a codec leaves
-//! some of it, so whatever is then no louder than such a remainder is silenced.
+//! A leak's delay is the one at which the channel keeps in phase with the source. Where the channel is at its quietest
+//! beside the source's speech, all that it holds is leakage. Those stretches give the leak's filter, and the filtered
+//! source is subtracted everywhere. An echo or a codec leaves some of it, so whatever is then no louder than such a
+//! remainder is silenced.
 
 use std::f32::consts::PI;
 use std::io;
+use std::sync::Arc;
 
-use realfft::RealFftPlanner;
 use realfft::num_complex::Complex32;
+use realfft::{RealFftPlanner, RealToComplex};
 
 use super::spool::Spool;
 use crate::Cancel;
@@ -20,6 +22,10 @@ const FRAME: usize = 2 * HOP;
 /// Power is averaged over this many on each side, which is longer than the gaps within a word.
 const SMOOTHING: usize = 5;
 const LONGEST_DELAY: isize = 16;
+/// About how many hops of the source's speech are compared in phase.
+const COMPARED_HOPS: usize = 500;
+/// Unrelated speech has a phase agreement of 1 or 2, and a leak in the tens or hundreds.
+const LEAST_AGREEMENT: f32 = 5.0;
 /// A channel is speaking when it has this share of the power of its loudest moments.
 const SPEAKING: f32 = 0.03;
 /// A leak has at most this share of its source's power.
@@ -38,6 +44,14 @@ struct Power {
     speaking: f32,
 }
 
+struct Spectra<'a> {
+    spools: &'a [Spool],
+    forward: Arc<dyn RealToComplex<f32>>,
+    /// Applied twice, these add up to one where frames overlap.
+    window: Vec<f32>,
+    stop: &'a Cancel,
+}
+
 struct Leak {
     source: usize,
     delay: isize,
@@ -54,11 +68,13 @@ pub(super) fn remove(spools: Vec<Spool>, stop: &Cancel) -> io::Result<Vec<(usize
     let is_copy = |own: &Power, other: &Power| is_never_quieter(own, other) && is_never_quieter(other, own);
     let kept: Vec<usize> =
         (0..spools.len()).filter(|&at| !powers[..at].iter().any(|it| is_copy(&powers[at], it))).collect();
-    let mut separated = Vec::new();
+    let (spectra, mut separated) = (Spectra::new(&spools, stop), Vec::new());
     for &index in &kept {
-        let others = kept.iter().filter(|&&source| source != index);
-        let leaks: Vec<Leak> = others.filter_map(|&source| Leak::find(&powers, index, source)).collect();
-        let mut spool = subtract(&spools, &powers, index, &leaks, stop)?;
+        let mut leaks = Vec::new();
+        for &source in kept.iter().filter(|&&source| source != index) {
+            leaks.extend(Leak::find(&spectra, &powers, index, source)?);
+        }
+        let mut spool = subtract(&spectra, &powers, index, &leaks)?;
         silence_remainders(&mut spool, &powers, index, &leaks)?;
         separated.push((index, spool));
     }
@@ -66,16 +82,67 @@ pub(super) fn remove(spools: Vec<Spool>, stop: &Cancel) -> io::Result<Vec<(usize
 }
 
 impl Leak {
-    /// At any delay but the true one, the source sometimes speaks while its leak is absent. If the best delay is
-    /// negative, it is the source that follows the channel.
-    fn find(powers: &[Power], channel: usize, source: usize) -> Option<Self> {
-        let delayed =
-            |delay| Some(Self { source, delay, coupling: powers[channel].coupling(&powers[source], delay)? });
-        let best = (-LONGEST_DELAY..=LONGEST_DELAY)
-            .filter_map(delayed)
-            .max_by(|a, b| a.coupling.total_cmp(&b.coupling))?;
-        // Smoothing can put a leak with no delay a hop early.
-        (best.delay >= -1 && best.coupling < LOUDEST_LEAK).then(|| delayed(best.delay.max(0)))?
+    fn find(spectra: &Spectra, powers: &[Power], channel: usize, source: usize) -> io::Result<Option<Self>> {
+        let (own, other) = (&powers[channel], &powers[source]);
+        let delay = delay_by_phase(spectra, powers, channel, source)?.or_else(|| delay_by_power(own, other));
+        let leak =
+            delay.and_then(|delay| Some(Self { source, delay, coupling: own.coupling(other, delay)? }));
+        Ok(leak.filter(|it| it.coupling < LOUDEST_LEAK))
+    }
+}
+
+/// This holds even when both talk at once, but not for a leak that a room or a codec has scrambled.
+fn delay_by_phase(
+    spectra: &Spectra,
+    powers: &[Power],
+    channel: usize,
+    source: usize,
+) -> io::Result<Option<isize>> {
+    let mut best = (LEAST_AGREEMENT, None);
+    for delay in 0..=LONGEST_DELAY {
+        let quieter = powers[channel].ratios(&powers[source], delay).filter(|it| it.1 < LOUDEST_LEAK);
+        let hops: Vec<usize> = quieter.map(|it| it.0).collect();
+        let (mut sums, mut count) = (vec![Complex32::default(); HOP + 1], 0);
+        for &hop in hops.iter().step_by(1 + hops.len() / COMPARED_HOPS) {
+            let (own, other) = (spectra.at(channel, hop, 0)?, spectra.at(source, hop, delay)?);
+            for (sum, cross) in
+                sums.iter_mut().zip(own.iter().zip(other).map(|(own, other)| own * other.conj()))
+            {
+                *sum += cross / cross.norm().max(f32::MIN_POSITIVE);
+            }
+            count += sums.len();
+        }
+        let agreement = sums.iter().map(Complex32::norm_sqr).sum::<f32>() / count.max(1) as f32;
+        if agreement > best.0 {
+            best = (agreement, Some(delay));
+        }
+    }
+    Ok(best.1)
+}
+
+/// At any delay but the true one, the source sometimes speaks while its leak is absent. If the best delay is
+/// negative, it is the source that follows the channel.
+fn delay_by_power(own: &Power, source: &Power) -> Option<isize> {
+    let couplings =
+        (-LONGEST_DELAY..=LONGEST_DELAY).filter_map(|delay| Some((delay, own.coupling(source, delay)?)));
+    let (delay, _) = couplings.max_by(|a, b| a.1.total_cmp(&b.1))?;
+    // Smoothing can put a leak with no delay a hop early.
+    (delay >= -1).then_some(delay.max(0))
+}
+
+impl<'a> Spectra<'a> {
+    fn new(spools: &'a [Spool], stop: &'a Cancel) -> Self {
+        let window = (0..FRAME).map(|at| (PI * at as f32 / FRAME as f32).sin()).collect();
+        Self { spools, forward: RealFftPlanner::new().plan_fft_forward(FRAME), window, stop }
+    }
+
+    /// A frame ends with its hop.
+    fn at(&self, channel: usize, hop: usize, delay: isize) -> io::Result<Vec<Complex32>> {
+        let (mut samples, mut bins) = (self.forward.make_input_vec(), self.forward.make_output_vec());
+        self.spools[channel].read((hop as isize - 1 - delay) * HOP as isize, &mut samples)?;
+        samples.iter_mut().zip(&self.window).for_each(|(sample, weight)| *sample *= weight);
+        self.forward.process(&mut samples, &mut bins).map_err(io::Error::other)?;
+        if self.stop.is_cancelled() { Err(stopped()) } else { Ok(bins) }
     }
 }
 
@@ -112,32 +179,15 @@ fn quantile(mut values: Vec<f32>, share: f64) -> Option<f32> {
     Some(*values.select_nth_unstable_by(index, f32::total_cmp).1)
 }
 
-fn subtract(
-    spools: &[Spool],
-    powers: &[Power],
-    index: usize,
-    leaks: &[Leak],
-    stop: &Cancel,
-) -> io::Result<Spool> {
-    let mut planner = RealFftPlanner::<f32>::new();
-    let (forward, inverse) = (planner.plan_fft_forward(FRAME), planner.plan_fft_inverse(FRAME));
-    // Applied twice, these add up to one where frames overlap.
-    let window: Vec<f32> = (0..FRAME).map(|at| (PI * at as f32 / FRAME as f32).sin()).collect();
-    // A frame ends with its hop.
-    let spectrum = |channel: usize, hop: usize, delay: isize| {
-        let (mut samples, mut bins) = (forward.make_input_vec(), forward.make_output_vec());
-        spools[channel].read((hop as isize - 1 - delay) * HOP as isize, &mut samples)?;
-        samples.iter_mut().zip(&window).for_each(|(sample, weight)| *sample *= weight);
-        forward.process(&mut samples, &mut bins).map_err(io::Error::other)?;
-        if stop.is_cancelled() { Err(stopped()) } else { Ok(bins) }
-    };
+fn subtract(spectra: &Spectra, powers: &[Power], index: usize, leaks: &[Leak]) -> io::Result<Spool> {
+    let inverse = RealFftPlanner::<f32>::new().plan_fft_inverse(FRAME);
     let least_squares_filter = |&Leak { source, delay, coupling }: &Leak| -> io::Result<Vec<Complex32>> {
         let mut sums = vec![(Complex32::default(), f32::MIN_POSITIVE); HOP + 1];
         for (hop, _) in
             powers[index].ratios(&powers[source], delay).filter(|it| it.1 < CLEAN_MARGIN * coupling)
         {
             for ((sum, own), other) in
-                sums.iter_mut().zip(spectrum(index, hop, 0)?).zip(spectrum(source, hop, delay)?)
+                sums.iter_mut().zip(spectra.at(index, hop, 0)?).zip(spectra.at(source, hop, delay)?)
             {
                 *sum = (sum.0 + own * other.conj(), sum.1 + other.norm_sqr());
             }
@@ -148,17 +198,20 @@ fn subtract(
     };
     let filters: Vec<Vec<Complex32>> = leaks.iter().map(least_squares_filter).collect::<io::Result<_>>()?;
 
-    let (mut result, mut overlap, length) = (Spool::new()?, vec![0.0; HOP], spools[index].len);
+    let (mut result, mut overlap, length) = (Spool::new()?, vec![0.0; HOP], spectra.spools[index].len);
     for hop in 0..=length.div_ceil(HOP) {
-        let (mut bins, mut samples) = (spectrum(index, hop, 0)?, inverse.make_output_vec());
+        let (mut bins, mut samples) = (spectra.at(index, hop, 0)?, inverse.make_output_vec());
         for (leak, filter) in leaks.iter().zip(&filters) {
-            let leaked =
-                spectrum(leak.source, hop, leak.delay)?.into_iter().zip(filter).map(|(bin, gain)| bin * gain);
+            let leaked = spectra
+                .at(leak.source, hop, leak.delay)?
+                .into_iter()
+                .zip(filter)
+                .map(|(bin, gain)| bin * gain);
             bins.iter_mut().zip(leaked).for_each(|(bin, leaked)| *bin -= leaked);
         }
         (bins[0].im, bins[HOP].im) = (0.0, 0.0);
         inverse.process(&mut bins, &mut samples).map_err(io::Error::other)?;
-        samples.iter_mut().zip(&window).for_each(|(sample, weight)| *sample *= weight / FRAME as f32);
+        samples.iter_mut().zip(&spectra.window).for_each(|(sample, weight)| *sample *= weight / FRAME as f32);
         overlap.iter_mut().zip(&samples).for_each(|(sum, sample)| *sum += sample);
         if hop > 0 {
             result.write(result.len, &overlap[..HOP.min(length - result.len)])?;
@@ -193,4 +246,43 @@ fn silence_remainders(spool: &mut Spool, powers: &[Power], index: usize, leaks: 
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::{Rng, SeedableRng};
+
+    use super::*;
+
+    /// Noise that changes its loudness twice a second, and never pauses.
+    fn talker(rng: &mut StdRng) -> Vec<f32> {
+        let levels: Vec<f32> = (0..60).map(|_| 0.1_f32.powf(rng.random_range(0.0..1.0))).collect();
+        (0..60 * 8000).map(|at| levels[at / 8000] * rng.random_range(-1.0..1.0)).collect()
+    }
+
+    #[test]
+    fn the_delay_is_found_while_both_talk_and_none_is_found_without_a_leak() -> io::Result<()> {
+        let (mut rng, stop) = (StdRng::seed_from_u64(1), Cancel::default());
+        for (gain, late, expected) in
+            [(0.1, 0, Some(0)), (-0.1, 2500, Some(5)), (0.1, 7100, Some(14)), (0.0, 0, None)]
+        {
+            let (talkers, mut spools) =
+                ([talker(&mut rng), talker(&mut rng)], [Spool::new()?, Spool::new()?]);
+            for (own, spool) in spools.iter_mut().enumerate() {
+                let mut samples = talkers[own].clone();
+                samples[late..]
+                    .iter_mut()
+                    .zip(&talkers[1 - own])
+                    .for_each(|(sample, other)| *sample += gain * other);
+                spool.write(0, &samples)?;
+            }
+            let hops = spools[0].len / HOP;
+            let powers = [Power::of(&spools[0], hops)?, Power::of(&spools[1], hops)?];
+            for own in 0..2 {
+                assert_eq!(delay_by_phase(&Spectra::new(&spools, &stop), &powers, own, 1 - own)?, expected);
+            }
+        }
+        Ok(())
+    }
 }
