@@ -214,7 +214,8 @@ impl WeightSource for Stacked<'_> {
                 self.weights.read(entry, row * self.depth, piece).and_then(|()| check_values(piece))
             {
                 let path = &self.weights.shards[entry.shard].0;
-                return Err(candle_core::Error::msg(format!(
+                // `Error::msg` would put a backtrace in a message that is for the user.
+                return Err(candle_core::Error::Msg(format!(
                     "cannot read {}: {cause}; {}",
                     path.display(),
                     fetch_again(path)

@@ -35,7 +35,9 @@ impl<T: Send + Sync + 'static> Deferred<T> {
 
     /// It waits for each layer that is not there yet.
     pub(super) fn iter(&self) -> impl Iterator<Item = candle_core::Result<&T>> {
-        self.0.iter().map(|layer| layer.wait().as_ref().map_err(candle_core::Error::msg))
+        self.0
+            .iter()
+            .map(|layer| layer.wait().as_ref().map_err(|error| candle_core::Error::Msg(error.to_string())))
     }
 }
 
