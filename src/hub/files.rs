@@ -26,6 +26,7 @@ pub(super) const PICKLE: &str = "pytorch_model.bin";
 /// The forms of the weights, in the order in which transformers looks for them.
 const WEIGHT_FILES: [&str; 4] = [WEIGHTS, INDEX, PICKLE, "pytorch_model.bin.index.json"];
 /// Of the files in each list, one is enough.
+#[cfg(feature = "hub")]
 pub(super) const ALTERNATIVES: [&[&str]; 3] =
     [&WEIGHT_FILES, &[TOKENIZER, VOCABULARY], &[ADDED_TOKENS, TOKENIZER_CONFIG]];
 

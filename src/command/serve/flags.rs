@@ -54,7 +54,7 @@ pub struct ServeFlags {
     /// Answer to this name too, as behind a proxy; repeatable
     #[arg(long, value_name = "NAME", help_heading = "Access")]
     pub allow_host: Vec<String>,
-    /// Let this site's pages call the server, as in https://app.example; repeatable
+    /// Let this site's pages call the server, as in `https://app.example`; repeatable
     #[arg(long, value_name = "ORIGIN", value_parser = origin, help_heading = "Access")]
     pub allow_origin: Vec<HeaderValue>,
 
