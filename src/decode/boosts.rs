@@ -13,7 +13,7 @@ pub(super) const OPENING_SHARE: f32 = 0.3;
 /// Up to that share, a first token gets this times the square of how far it reaches.
 const OPENING_GROWTH: f32 = 0.4;
 /// Up to this many phrases, each gets its full bonus.
-const SHORT_LIST: f32 = 25.0;
+const SHORT_LIST: f32 = 10.0;
 /// For how many tokens a phrase that has just been said gets no help in starting again.
 const COOL_DOWN: usize = 8;
 
