@@ -53,9 +53,12 @@ def request(server: Served, clips: list[tuple[bytes, str]], seed: int) -> tuple[
 
 def state(server: Served) -> dict[str, int]:
     time.sleep(SETTLING_SECONDS)
+    threads = [name.read_text() for name in Path(f"/proc/{server.pid}/task").glob("*/comm")]
     return {
         "MB": server.status("VmRSS") // 1024,
-        "threads": server.status("Threads"),
+        # candle starts one pool for the process when it first needs it. Its threads have a name each, so a second
+        # pool would still count.
+        "threads": len(threads) - len({name for name in threads if name.startswith("candle-bp-")}),
         "open files": len(list(Path(f"/proc/{server.pid}/fd").iterdir())),
         "temporary files": len(list(server.temporary.iterdir())),
     }
