@@ -8,6 +8,8 @@ mod cross_cache;
 #[cfg(any(feature = "cuda", test))]
 mod cuda;
 mod dense;
+mod duplicates;
+mod feed_forward;
 mod indices;
 mod joining;
 mod kv_cache;
@@ -21,6 +23,7 @@ mod vocabulary;
 pub(crate) use attention::{Sequences, self_attention};
 pub(crate) use backend::Backend;
 pub(crate) use cross_cache::CrossCache;
+pub(crate) use feed_forward::{FeedForward, Parameters};
 pub(crate) use indices::{IndexBuffer, Indices};
 pub(crate) use joining::join_alike;
 pub(crate) use kv_cache::{KvCache, Reads};

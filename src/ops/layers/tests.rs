@@ -85,6 +85,47 @@ fn linear_layers_match_however_the_work_is_split() {
     }
 }
 
+/// `up` for 320 neurons, of which all but every fifth are near copies of one, and its bias.
+fn collapsed_neurons(seed: usize) -> Result<(Tensor, Vec<f32>)> {
+    let (own, original) = ((random(seed, 320, 48) * 0.1)?, (random(seed + 1, 1, 48) * 0.1)?);
+    let is_copy = |neuron: usize| neuron % 5 != seed % 5;
+    let row = |neuron| {
+        let own = own.narrow(0, neuron, 1)?;
+        if is_copy(neuron) { own * 0.02 + &original } else { Ok(own) }
+    };
+    let bias = (0..320).map(|neuron| if is_copy(neuron) { -2.0 } else { 0.5 }).collect();
+    Ok((Tensor::cat(&(0..320).map(row).collect::<Result<Vec<_>>>()?, 0)?, bias))
+}
+
+#[test]
+fn a_feed_forward_block_matches_with_its_copied_neurons_merged() {
+    for (seed, rows) in [(1, 1), (2, 7), (3, 131)] {
+        assert_like_twin(|backend| {
+            let (up, bias) = collapsed_neurons(seed)?;
+            // With a common part in their columns, the copies together outweigh the other neurons.
+            let (down, state) = ((random(4, 48, 320) + 0.5)?, random(5, rows, 48));
+            let parameters = ((&up as _, bias), (&down as _, values(&random(6, 1, 48))));
+            let block = FeedForward::load_merging(backend, norm(backend, 48)?, parameters.0, parameters.1)?;
+            block.add(&state, &backend.zeros(rows, 320)?)?;
+            Ok(state)
+        });
+    }
+}
+
+#[test]
+fn only_neurons_with_like_weights_and_bias_are_copies() -> Result<()> {
+    let (up, mut bias) = collapsed_neurons(5)?;
+    let found = duplicates::Duplicates::find(&up, &bias)?.unwrap();
+    assert_eq!((found.kept, found.copies.len()), ((0..320).step_by(5).collect(), 256));
+
+    bias[319] = 0.0;
+    let found = duplicates::Duplicates::find(&up, &bias)?.unwrap();
+    assert!(found.kept.contains(&319) && found.copies.contains(&found.original));
+    assert_eq!([found.kept.len(), found.copies.len()], [128, 192]);
+    assert!(duplicates::Duplicates::find(&random(1, 320, 48), &bias)?.is_none());
+    Ok(())
+}
+
 #[test]
 fn a_linear_layer_reads_overlapping_rows() {
     assert_like_twin(|backend| {

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::deferred::Deferred;
 use crate::Error;
-use crate::ops::layers::{Backend, Finish, Linear, Norm};
+use crate::ops::layers::{Backend, FeedForward, Finish, Linear, Norm, Parameters};
 use crate::whisper::checkpoint::Weights;
 
 /// A stack of this many layers takes long enough to load that a window should not wait for all of them.
@@ -37,6 +37,22 @@ impl Loader<'_> {
             });
         }
         Ok(Linear::load(self.backend, &source, bias)?)
+    }
+
+    /// `load` is one of the constructors of [`FeedForward`].
+    pub(super) fn feed_forward(
+        &self,
+        layer: &str,
+        hidden: usize,
+        load: impl Fn(&Backend, Norm, Parameters, Parameters) -> candle_core::Result<FeedForward>,
+    ) -> Result<FeedForward, Error> {
+        let part = |name: &str, shape: [usize; 2]| -> Result<_, Error> {
+            let weights = self.weights.stack(&[format!("{layer}.{name}.weight")], &shape)?;
+            Ok((weights, self.weights.values(&format!("{layer}.{name}.bias"), &shape[..1])?))
+        };
+        let (up, down) = (part("fc1", [hidden, self.width])?, part("fc2", [self.width, hidden])?);
+        let norm = self.norm(&format!("{layer}.final_layer_norm"))?;
+        Ok(load(self.backend, norm, (&up.0, up.1), (&down.0, down.1))?)
     }
 
     pub(super) fn positions(&self, side: &str, count: usize) -> Result<Tensor, Error> {
@@ -103,27 +119,6 @@ impl Attention {
 
     pub(super) fn add_mixed(&self, buffers: &Buffers) -> candle_core::Result<()> {
         self.output.write(&buffers.state, &buffers.mixed, None, Finish::Add)
-    }
-}
-
-pub(super) struct FeedForward {
-    norm: Norm,
-    up: Linear,
-    down: Linear,
-}
-
-impl FeedForward {
-    pub(super) fn load(loader: &Loader, layer: &str, hidden: usize) -> Result<Self, Error> {
-        Ok(Self {
-            norm: loader.norm(&format!("{layer}.final_layer_norm"))?,
-            up: loader.linear(layer, &["fc1"], &[hidden, loader.width])?,
-            down: loader.linear(layer, &["fc2"], &[loader.width, hidden])?,
-        })
-    }
-
-    pub(super) fn add(&self, buffers: &Buffers, hidden: &Tensor) -> candle_core::Result<()> {
-        self.up.write(hidden, &buffers.state, Some(&self.norm), Finish::Gelu)?;
-        self.down.write(&buffers.state, hidden, None, Finish::Add)
     }
 }
 

@@ -2,10 +2,10 @@
 
 use candle_core::{Result, Tensor};
 
-use super::blocks::{Attention, FeedForward, Loader, Workspace};
+use super::blocks::{Attention, Loader, Workspace};
 use crate::Error;
 use crate::ops::layers::{
-    Backend, CrossCache, Finish, Indices, KvCache, Linear, Norm, Reads, Sequences, Vocabulary,
+    Backend, CrossCache, FeedForward, Finish, Indices, KvCache, Linear, Norm, Reads, Sequences, Vocabulary,
 };
 use crate::whisper::checkpoint::Config;
 
@@ -54,7 +54,7 @@ impl Decoder {
                 own: Attention::load(loader, &format!("{name}.self_attn"), &["q_proj", "k_proj", "v_proj"])?,
                 cross: Attention::load(loader, &cross, &["q_proj"])?,
                 cross_kv: loader.linear(&cross, &["k_proj", "v_proj"], &[width, width])?,
-                feed_forward: FeedForward::load(loader, name, config.decoder_ffn_dim)?,
+                feed_forward: loader.feed_forward(name, config.decoder_ffn_dim, FeedForward::load)?,
             })
         };
         // Of two tied tensors, a checkpoint may keep either one.
@@ -131,7 +131,7 @@ impl Decoder {
             cache.cross.attend(&buffers.mixed, &queries, &pass.cross_reads)?;
             layer.cross.add_mixed(&buffers)?;
 
-            layer.feed_forward.add(&buffers, &hidden)?;
+            layer.feed_forward.add(&buffers.state, &hidden)?;
         }
         Ok(buffers.state)
     }

@@ -2,13 +2,14 @@
 
 use candle_core::Tensor;
 
-use super::blocks::{Attention, FeedForward, Loader, Workspace};
+use super::blocks::{Attention, Loader, Workspace};
 use super::deferred::Deferred;
 use super::folding::JOINING_LAYER;
 use super::{Positions, Whisper};
 use crate::Error;
 use crate::ops::layers::{
-    Backend, Finish, Linear, Norm, Sequences, WeightSource, add_means, join_alike, self_attention,
+    Backend, FeedForward, Finish, Linear, Norm, Sequences, WeightSource, add_means, join_alike,
+    self_attention,
 };
 use crate::whisper::checkpoint::{Config, FRAMES_PER_POSITION, Stacked, WINDOW_FRAMES};
 
@@ -69,7 +70,7 @@ impl Encoder {
         let layer = move |loader: &Loader, name: &str| {
             let attention =
                 Attention::load(loader, &format!("{name}.self_attn"), &["q_proj", "k_proj", "v_proj"])?;
-            Ok((attention, FeedForward::load(loader, name, hidden)?))
+            Ok((attention, loader.feed_forward(name, hidden, FeedForward::load_merging)?))
         };
         Ok(Self {
             convolutions: [convolution("conv1", sizes.num_mel_bins)?, convolution("conv2", width)?],
@@ -122,7 +123,7 @@ impl Encoder {
                 &sequences,
             )?;
             attention.add_mixed(&buffers)?;
-            feed_forward.add(&buffers, &hidden)?;
+            feed_forward.add(&buffers.state, &hidden)?;
         }
         Ok((self.norm.apply(&state.narrow(0, 0, sequences.rows())?)?, sequences))
     }

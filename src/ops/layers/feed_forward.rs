@@ -1,0 +1,125 @@
+//! A feed-forward block: a normalisation, a linear layer with a GELU, and another that adds to the state.
+
+use std::slice::ChunksMut;
+
+use candle_core::{Result, Tensor};
+
+use super::duplicates::Duplicates;
+use super::{Backend, Finish, Linear, Norm, Storage, WeightSource};
+use crate::simd::LANES;
+
+const ROWS_AT_ONCE: usize = 8;
+
+/// A linear layer's weights and bias.
+pub(crate) type Parameters<'a> = (&'a dyn WeightSource, Vec<f32>);
+
+pub(crate) struct FeedForward {
+    norm: Norm,
+    up: Linear,
+    /// Each takes as many of the neurons' outputs as it says, in order.
+    downs: Vec<(usize, Linear)>,
+}
+
+impl FeedForward {
+    pub(crate) fn load(backend: &Backend, norm: Norm, up: Parameters, down: Parameters) -> Result<Self> {
+        let downs = vec![(up.1.len(), Linear::load(backend, down.0, down.1)?)];
+        Ok(Self { norm, up: Linear::load(backend, up.0, up.1)?, downs })
+    }
+
+    /// The same, but in bytes one neuron stands for all its [copies](super::duplicates).
+    pub(crate) fn load_merging(
+        backend: &Backend,
+        norm: Norm,
+        up: Parameters,
+        down: Parameters,
+    ) -> Result<Self> {
+        let is_int8 = matches!(backend, Backend::Packed { weights: Storage::Int8, .. });
+        let found = if is_int8 { Duplicates::find(up.0, &up.1)? } else { None };
+        let Some(Duplicates { kept, copies, original }) = found else {
+            return Self::load(backend, norm, up, down);
+        };
+        // Its output is tiny and its weights are huge, so it cannot share a scale. It fills a vector of its own.
+        let neurons = [&kept[..], &[original; LANES]].concat();
+        let merged = Linear::load(backend, &SummedColumns(down.0, &copies), vec![0.0; down.1.len()])?;
+        let bias = neurons.iter().map(|&neuron| up.1[neuron]).collect();
+        Ok(Self {
+            norm,
+            up: Linear::load(backend, &SomeRows(up.0, &neurons), bias)?,
+            downs: vec![
+                (kept.len(), Linear::load(backend, &SomeColumns(down.0, &kept), down.1)?),
+                (LANES, merged),
+            ],
+        })
+    }
+
+    /// `hidden` is room for every neuron's output.
+    pub(crate) fn add(&self, state: &Tensor, hidden: &Tensor) -> Result<()> {
+        let (neurons, mut first) = (self.downs.iter().map(|down| down.0).sum(), 0);
+        self.up.write(&hidden.narrow(1, 0, neurons)?, state, Some(&self.norm), Finish::Gelu)?;
+        for (count, down) in &self.downs {
+            down.write(state, &hidden.narrow(1, first, *count)?, None, Finish::Add)?;
+            first += count;
+        }
+        Ok(())
+    }
+}
+
+struct SomeRows<'a>(&'a dyn WeightSource, &'a [usize]);
+
+impl WeightSource for SomeRows<'_> {
+    fn shape(&self) -> (usize, usize) {
+        (self.1.len(), self.0.shape().1)
+    }
+
+    fn read(&self, first: usize, target: &mut [f32]) -> Result<()> {
+        let mut rows = self.1[first..].iter().zip(target.chunks_mut(self.shape().1));
+        rows.try_for_each(|(&row, target)| self.0.read(row, target))
+    }
+}
+
+struct SomeColumns<'a>(&'a dyn WeightSource, &'a [usize]);
+
+impl WeightSource for SomeColumns<'_> {
+    fn shape(&self) -> (usize, usize) {
+        (self.0.shape().0, self.1.len())
+    }
+
+    fn read(&self, first: usize, target: &mut [f32]) -> Result<()> {
+        map_rows(self.0, first, target.chunks_mut(self.1.len()), |row, target| {
+            target.iter_mut().zip(self.1).for_each(|(value, &column)| *value = row[column]);
+        })
+    }
+}
+
+/// The sum of some columns, shared evenly among a vector of them.
+struct SummedColumns<'a>(&'a dyn WeightSource, &'a [usize]);
+
+impl WeightSource for SummedColumns<'_> {
+    fn shape(&self) -> (usize, usize) {
+        (self.0.shape().0, LANES)
+    }
+
+    fn read(&self, first: usize, target: &mut [f32]) -> Result<()> {
+        map_rows(self.0, first, target.chunks_mut(LANES), |row, target| {
+            target.fill(self.1.iter().map(|&column| row[column]).sum::<f32>() / LANES as f32);
+        })
+    }
+}
+
+/// Fills each of `targets` from one of `source`'s rows, from the `first` on.
+fn map_rows(
+    source: &dyn WeightSource,
+    first: usize,
+    mut targets: ChunksMut<f32>,
+    fill: impl Fn(&[f32], &mut [f32]),
+) -> Result<()> {
+    // Several at once, so that the source can still tell a hole in its file.
+    let (end, depth) = (first + targets.len(), source.shape().1);
+    let mut rows = vec![0.0; ROWS_AT_ONCE * depth];
+    for start in (first..end).step_by(ROWS_AT_ONCE) {
+        let rows = &mut rows[..ROWS_AT_ONCE.min(end - start) * depth];
+        source.read(start, rows)?;
+        rows.chunks(depth).zip(&mut targets).for_each(|(row, target)| fill(row, target));
+    }
+    Ok(())
+}
