@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::multiply::Neighbours;
 use super::{
     Finish, Isa, Kernel, LANES, Matrix, OperandBuffer, Rounding, Rows, RowsMut, Storage, TILE_ROWS, Vector,
     at_least, math,
@@ -55,10 +56,19 @@ impl Head {
     /// Each query's scores before the softmax, up to a constant per query.
     pub(crate) fn score(&self, isa: Isa, queries: Rows, scores: &mut RowsMut, operand: &mut OperandBuffer) {
         let queries = operand.prepare(isa, queries, None, self.keys.needs(Rounding::Fine));
-        self.keys.multiply(isa, queries, scores, Finish::Store);
+        let neighbours = Neighbours { is_first: true, next: Some(&self.values) };
+        self.keys.multiply_among(neighbours, isa, queries, scores, Finish::Store);
     }
 
-    pub(crate) fn attend(&self, isa: Isa, queries: Rows, mut output: RowsMut, buffer: &mut HeadBuffer) {
+    /// The head that is likely to be attended `next` is fetched from memory meanwhile.
+    pub(crate) fn attend(
+        &self,
+        isa: Isa,
+        queries: Rows,
+        mut output: RowsMut,
+        next: Option<&Self>,
+        buffer: &mut HeadBuffer,
+    ) {
         let width = self.padded_positions();
         for first in (0..queries.count()).step_by(QUERY_ROWS) {
             let mut output = output.take_rows(QUERY_ROWS);
@@ -77,7 +87,8 @@ impl Head {
             }
             let weights = Rows::new(scores, count, self.positions, width);
             let weights = buffer.operand.prepare(isa, weights, None, self.values.needs(Rounding::Fine));
-            self.values.multiply(isa, weights, &mut output, Finish::Store);
+            let neighbours = Neighbours { is_first: false, next: next.map(|next| &next.keys) };
+            self.values.multiply_among(neighbours, isa, weights, &mut output, Finish::Store);
             for (row, total) in totals[..count].iter().enumerate() {
                 let inverse = 1.0 / total;
                 for (value, mean) in output.row(row).iter_mut().zip(&self.value_means) {

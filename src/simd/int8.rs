@@ -56,26 +56,26 @@ pub(super) fn block_sums<V: Vector, const R: usize, const P: usize>(
     panels: [&WeightBlock; P],
 ) -> [[V::Int; P]; R] {
     let mut sums = start_sums::<V, R, P>(rows);
-    add_sums::<V, R, P>(&mut sums, rows, panels);
+    add_sums::<V, R, P>(&mut sums, rows, panels, &[]);
     sums
 }
 
-/// The same for a span. It is not empty, and each panel is at least as long. `P` lines of `ahead` are fetched with each
-/// block, while they last: in a burst, they would stall the loop.
+/// The same for a span. It is not empty, and each panel is at least as long. Each block fetches `pace` groups of the
+/// lines `ahead`, while they last: in a burst, they would stall the loop.
 #[inline(always)]
 pub(super) fn span_sums<V: Vector, const R: usize, const P: usize>(
     span: &[[Block; R]],
     panels: [&[WeightBlock]; P],
-    ahead: &[[[u8; CACHE_LINE]; P]],
+    (ahead, pace): (&[[[u8; CACHE_LINE]; P]], usize),
 ) -> [[V::Int; P]; R] {
+    let own = |k: usize| ahead.get(k * pace..(k + 1) * pace).unwrap_or_default();
     if V::SPAN == 1 {
-        ahead.first().into_iter().flatten().for_each(V::prefetch_far);
+        own(0).as_flattened().iter().for_each(V::prefetch_far);
         return V::int_block(&span[0], from_fn(|p| &panels[p][0]));
     }
     let mut sums = start_sums::<V, R, P>(&span[0]);
     for (k, rows) in span.iter().enumerate() {
-        ahead.get(k).into_iter().flatten().for_each(V::prefetch_far);
-        add_sums::<V, R, P>(&mut sums, rows, from_fn(|p| &panels[p][k]));
+        add_sums::<V, R, P>(&mut sums, rows, from_fn(|p| &panels[p][k]), own(k));
     }
     sums
 }
@@ -95,8 +95,10 @@ fn add_sums<V: Vector, const R: usize, const P: usize>(
     sums: &mut [[V::Int; P]; R],
     rows: &[Block; R],
     panels: [&WeightBlock; P],
+    ahead: &[[[u8; CACHE_LINE]; P]],
 ) {
     for quad in 0..QUADS {
+        ahead.get(quad).into_iter().flatten().for_each(V::prefetch_far);
         let mut weights = [V::int_start(0); P];
         for p in 0..P {
             weights[p] = V::int_weights(&panels[p][quad]);

@@ -35,12 +35,8 @@ pub(crate) fn multiply_slabs(
     finish: Finish,
 ) {
     for (index, slab) in slabs.iter().take(output.width().div_ceil(SLAB)).enumerate() {
-        let next = match slabs.get(index + 1).map(|next| &next.panels) {
-            Some(Panels::Int8(bytes)) => bytes.get().as_chunks().0,
-            _ => &[],
-        };
         slab.multiply_among(
-            Neighbours { is_first: index == 0, next },
+            Neighbours { is_first: index == 0, next: slabs.get(index + 1) },
             isa,
             input,
             &mut output.take_columns(SLAB),
@@ -49,11 +45,10 @@ pub(crate) fn multiply_slabs(
     }
 }
 
-/// A slab's place among those that are multiplied in turn.
-struct Neighbours<'a> {
-    is_first: bool,
-    /// The bytes of the one after it.
-    next: &'a [[u8; CACHE_LINE]],
+/// A matrix's place among those that are multiplied in turn. Each fetches the next from memory while it works.
+pub(super) struct Neighbours<'a> {
+    pub(super) is_first: bool,
+    pub(super) next: Option<&'a Matrix>,
 }
 
 impl Matrix {
@@ -61,10 +56,10 @@ impl Matrix {
     ///
     /// A row's result does not depend on the rows beside it.
     pub(crate) fn multiply(&self, isa: Isa, input: Operand, output: &mut RowsMut, finish: Finish) {
-        self.multiply_among(Neighbours { is_first: true, next: &[] }, isa, input, output, finish);
+        self.multiply_among(Neighbours { is_first: true, next: None }, isa, input, output, finish);
     }
 
-    fn multiply_among(
+    pub(super) fn multiply_among(
         &self,
         neighbours: Neighbours,
         isa: Isa,
@@ -84,10 +79,15 @@ impl Matrix {
             Panels::Int8(values) => {
                 let weights = values.get().as_chunks().0.as_chunks().0;
                 let (Operand { blocks, span, .. }, depth) = (input, depth.div_ceil(BLOCK));
-                let is_cold = neighbours.is_first || rows.count() < QUADS * TILE_ROWS;
+                let next = match neighbours.next.map(|next| &next.panels) {
+                    Some(Panels::Int8(bytes)) => bytes.get().as_chunks().0,
+                    _ => &[],
+                };
+                let (pace, is_cold) =
+                    ((QUADS * TILE_ROWS).div_ceil(rows.count().max(TILE_ROWS)), neighbours.is_first);
                 self.run(
                     isa,
-                    Bytes { blocks, weights, next: neighbours.next, is_cold, depth, span },
+                    Bytes { blocks, weights, next, pace, panels: self.scales.len(), is_cold, depth, span },
                     output,
                     finish,
                 );
@@ -139,8 +139,11 @@ impl<T: Element> Tiles for Floats<'_, T> {
 struct Bytes<'a> {
     blocks: &'a [Block],
     weights: &'a [WeightBlock],
-    /// The weights that are needed after these. Each of the first [`QUADS`] bands fetches a part of them.
+    /// The weights that are needed after these. The bands share the fetching of them, in order.
     next: &'a [[u8; CACHE_LINE]],
+    /// The lines of those that are fetched for each block of a panel.
+    pace: usize,
+    panels: usize,
     /// Whether these have not been fetched in that way.
     is_cold: bool,
     /// In blocks, as is the span.
@@ -160,8 +163,8 @@ impl Tiles for Bytes<'_> {
         let panels: [_; P] = slices(|p| &self.weights[(panel + p) * depth..], depth);
         let mut totals = [[V::splat(0.0); P]; R];
         let (span, mut first) = (self.span.clamp(1, V::SPAN), 0);
-        let share = (row / TILE_ROWS * (SLAB / LANES) + panel) * depth;
-        let next = self.next.get(share..).filter(|_| R == TILE_ROWS).unwrap_or_default().as_chunks::<P>().0;
+        let share = (row / TILE_ROWS * self.panels + panel) * depth * self.pace;
+        let next = self.next.get(share..).unwrap_or_default().as_chunks::<P>().0;
         while first < depth {
             let end = if V::SPAN == 1 { first + 1 } else { depth.min(first + span) };
             // The first band brings the weights in. With several rows to multiply, the CPU does not read ahead enough.
@@ -177,7 +180,7 @@ impl Tiles for Bytes<'_> {
                 span_sums::<V, R, P>(
                     &band[first..end],
                     slices(|p| &panels[p][first..], end - first),
-                    next.get(first..).unwrap_or_default(),
+                    (next.get(first * self.pace..).unwrap_or_default(), self.pace),
                 ),
                 &band[first],
             );

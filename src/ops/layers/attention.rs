@@ -104,16 +104,17 @@ impl Packer {
 
 /// Lets each run of consecutive queries attend to its own heads.
 pub(super) fn attend_packed(isa: Isa, runs: &[(usize, &[Head])], queries: Rows, output: RowsMut) {
-    share_out(runs, queries, output, |head, queries, output| {
-        with_buffers(|buffer, _| head.attend(isa, queries, output, buffer));
+    share_out(runs, queries, output, |head, next, queries, output| {
+        with_buffers(|buffer, _| head.attend(isa, queries, output, next, buffer));
     });
 }
 
+/// `attend` is given a head, and the one that its thread is likely to take next.
 fn share_out<H: Sync>(
     runs: &[(usize, &[H])],
     queries: Rows,
     mut output: RowsMut,
-    attend: impl Fn(&H, Rows, RowsMut) + Sync,
+    attend: impl Fn(&H, Option<&H>, Rows, RowsMut) + Sync,
 ) {
     let (mut tasks, mut first) = (Vec::new(), 0);
     for &(count, heads) in runs {
@@ -128,7 +129,10 @@ fn share_out<H: Sync>(
         }
         first += count;
     }
-    tasks.into_par_iter().with_max_len(1).for_each(|(head, queries, output)| attend(head, queries, output));
+    let heads: Vec<&H> = tasks.iter().map(|task| task.0).collect();
+    tasks.into_par_iter().enumerate().with_max_len(1).for_each(|(index, (head, queries, output))| {
+        attend(head, heads.get(index + 1).copied(), queries, output);
+    });
 }
 
 #[derive(Clone, Copy)]
@@ -157,7 +161,7 @@ impl InplaceOp2 for PackedSelfAttention<'_> {
             let heads = packer.each_head(projected, |parts| {
                 with_buffers(|_, buffer| ByteHead::pack(packer.isa, parts, key_bias, buffer))
             });
-            share_out(&[(count, &heads)], queries, output, |head, queries, output| {
+            share_out(&[(count, &heads)], queries, output, |head, _, queries, output| {
                 with_buffers(|_, buffer| head.attend(packer.isa, queries, output, buffer));
             });
         } else {
