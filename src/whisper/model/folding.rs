@@ -35,11 +35,8 @@ pub(crate) struct Folding {
 const USUAL: Folding =
     Folding { margin: 25, run: 8, averages: false, sinks: &[], join_limit: Some(0.3), keeps_language: true };
 
-/// small and base lose nothing by more joins. tiny and turbo do.
-const SMALL: Folding = Folding { join_limit: Some(0.5), ..USUAL };
-
-/// base also bears longer runs.
-const BASE: Folding = Folding { run: 16, ..SMALL };
+/// base bears longer runs.
+const BASE: Folding = Folding { run: 16, ..USUAL };
 
 /// large-v3-turbo bears far longer runs, if it keeps its attention sinks: without them it loops or skips. They are
 /// the padding positions whose state most often grows thirtyfold in layer 21.
@@ -58,9 +55,8 @@ impl Folding {
         let folding = match sizes.encoder_layers {
             _ if config.is_turbo() => TURBO,
             6 => BASE,
-            7..=12 => SMALL,
             // Larger models have not been measured, and may be as easily swayed as turbo.
-            layers => Self { keeps_language: layers < 6, ..USUAL },
+            layers => Self { keeps_language: layers <= 12, ..USUAL },
         };
         // A GPU would have to stop and wait for the choice of joins.
         let joins = matches!(backend, Backend::Packed { .. }) && sizes.encoder_layers > JOINING_LAYER;
