@@ -11,6 +11,10 @@ const REST_BONUS: f32 = 0.08;
 const QUIET_WEIGHT: f32 = 0.25;
 /// What starting a rest costs, so that the silence before a p or a t is none.
 const REST_COST: f32 = 1.0;
+/// Few tokens take more than half a second. Each further frame costs this much, so that noise, or speech that the
+/// text leaves out, goes to a rest although it is not quiet.
+const LONGEST_TOKEN: usize = 25;
+const OVERTIME_COST: f32 = 0.3;
 
 /// A step of the path: a spoken token, or the rest before a word or after the last.
 struct State {
@@ -28,6 +32,8 @@ pub(super) fn find(words: &[Vec<bool>], affinities: &[f32], quietness: &[f32]) -
     let states = states(words, affinities.len() / frames.max(1));
     let (mut totals, mut steps_back) =
         (vec![f32::NEG_INFINITY; states.len()], vec![0_u8; states.len() * frames]);
+    // For how many frames the best path to each state has been in it.
+    let mut stays = vec![0; states.len()];
     totals.iter_mut().take(2).for_each(|total| *total = 0.0);
     for (frame, steps_back) in steps_back.chunks_mut(states.len()).enumerate() {
         for (index, state) in states.iter().enumerate().rev() {
@@ -36,11 +42,13 @@ pub(super) fn find(words: &[Vec<bool>], affinities: &[f32], quietness: &[f32]) -
                 from(1).map(|at| (totals[at] - if state.word.is_none() { REST_COST } else { 0.0 }, 1));
             let skipping = from(2).filter(|&at| states[at + 1].word.is_none()).map(|at| (totals[at], 2));
             let ways = entering.into_iter().chain(skipping);
-            let (best, back) =
-                ways.fold((totals[index], 0), |best, way| if way.0 > best.0 { way } else { best });
+            let is_overdue = state.word.is_some() && stays[index] >= LONGEST_TOKEN;
+            let staying = totals[index] - if is_overdue { OVERTIME_COST } else { 0.0 };
+            let (best, back) = ways.fold((staying, 0), |best, way| if way.0 > best.0 { way } else { best });
             let heard =
                 state.tokens.clone().map(|token| affinities[token * frames + frame]).fold(0.0, f32::max);
             let rest = if state.word.is_none() { REST_BONUS + QUIET_WEIGHT * quietness[frame] } else { 0.0 };
+            stays[index] = if back == 0 { stays[index] + 1 } else { 1 };
             (totals[index], steps_back[index]) = (best + heard + rest, back);
         }
     }
@@ -74,4 +82,20 @@ fn states(words: &[Vec<bool>], rows: usize) -> Vec<State> {
     }
     states.push(State { tokens: after_spoken..rows, word: None });
     states
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_does_not_swallow_the_loud_sound_before_it() {
+        // The model listens for the second word from the end of the first, through 2 s that are not quiet.
+        let (words, mut affinities) = ([vec![true], vec![true]], [[0.0; 130]; 3]);
+        affinities[0][..10].fill(1.0);
+        affinities[1][10..120].fill(1.0);
+        affinities[2][120..].fill(1.0);
+        let spans = find(&words, affinities.as_flattened(), &[-1.0; 130]).unwrap();
+        assert_eq!(spans, [0..10, 120 - LONGEST_TOKEN..120]);
+    }
 }
