@@ -80,6 +80,26 @@ impl Passage {
         all.within(frames.start.to()..frames.end.to_covering())
     }
 
+    /// The same for only the `length` of these frames that the first detector favours, at its peak. It costs that
+    /// much less, and is `None` if the frames are too few for that to pay.
+    pub(super) fn sampled_log_odds(
+        &self,
+        detector: &NeuralDetector,
+        frames: Range<MelFrames>,
+        length: Seconds,
+    ) -> Option<f32> {
+        let (first, length) = (frames.start.to::<VadFrames>().0, VadFrames::within(length).0);
+        let activity = self.activity.as_ref()?.get(first..frames.end.to::<VadFrames>().0)?;
+        let pieces = activity
+            .chunks_exact(length)
+            .zip(self.samples.get(first * VadFrames::STEP..)?.chunks(length * VadFrames::STEP));
+        let score = |frames: &[Frame]| frames.iter().map(|frame| frame.score).sum::<f32>();
+        let (frames, samples) = Some(pieces)
+            .filter(|pieces| pieces.len() > 2)?
+            .max_by(|a, b| score(a.0).total_cmp(&score(b.0)))?;
+        Some(Agreement { frames, probabilities: &detector.score(&samples.to_f32_vec()) }.peak_log_odds())
+    }
+
     /// The frames between two of the recording's times.
     pub(super) fn frames_of(&self, times: &Range<Seconds>) -> Range<MelFrames> {
         MelFrames::within(times.start - self.offset)..MelFrames::within(times.end - self.offset)

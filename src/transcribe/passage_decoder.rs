@@ -8,6 +8,7 @@ use super::coverage;
 use super::cursor::Cursor;
 use super::evidence::{Evidence, Method};
 use super::passage::Passage;
+use super::policy::Policy;
 use super::recording::Output;
 use super::seam;
 use super::settings::Settings;
@@ -16,11 +17,11 @@ use super::warnings::{self, Concern};
 use super::window::Window;
 use super::{findings, misalignment};
 use crate::Error;
-use crate::decode::{Completion, Request};
+use crate::decode::{Completion, Request, Rule};
 use crate::ops::LogProbs;
 use crate::time::{MelFrames, Seconds, Span};
 use crate::whisper::model::{Session, StartScores};
-use crate::whisper::rules::FinishSegments;
+use crate::whisper::rules::{EndWithSpeech, FinishSegments};
 
 pub(super) struct PassageDecoder {
     pub(super) passage: Passage,
@@ -108,11 +109,10 @@ impl PassageDecoder {
 
     /// Drops the windows that are not worth a costly model's time, up to the first that is.
     pub(super) fn screen(&mut self, settings: &Settings, outputs: &mut impl Extend<Output>) {
-        let Some(detector) = settings.detector.loaded.as_ref().filter(|_| settings.policy.screens_first)
-        else {
-            return;
-        };
+        let Policy { screens_first, speech_sample, sure_speech, .. } = settings.policy;
+        let Some(detector) = settings.detector.loaded.as_ref().filter(|_| screens_first) else { return };
         while let Some(frames) = self.cursor.window()
+            && self.passage.sampled_log_odds(detector, frames.clone(), speech_sample) < Some(sure_speech)
             && let log_odds = self.passage.speech(detector, frames.clone()).peak_log_odds()
             && let Err(reason) = verdict::screen(log_odds, &settings.policy)
         {
@@ -149,7 +149,7 @@ impl PassageDecoder {
 
     /// The next attempt at the current window, which has these `frames`.
     pub(super) fn request(&self, settings: &Settings, frames: &Range<MelFrames>) -> Request {
-        let Settings { model, options, policy, .. } = settings;
+        let Settings { model, options, .. } = settings;
         let (mut prompt, method) =
             (settings.prompt(self.language, self.context(settings)), self.method(settings));
         prompt.extend(&self.forced.0);
@@ -162,12 +162,6 @@ impl PassageDecoder {
         params.max_length =
             Some(model.max_length().min(model.config.sizes.max_target_positions + 1 - prompt.len()));
         (params.end_id, params.log_probs) = (Some(model.tokens.end), LogProbs::Vocabulary);
-        let mut rules = settings.rules.clone();
-        if let Some(frame) = self.passage.last_frame_with_speech_left(policy.left_after_break, frames.end) {
-            let before_speech_ends =
-                model.tokens.first_timestamp()..model.tokens.timestamp((frames.start..frame).length());
-            rules.push(Arc::new(FinishSegments { end: model.tokens.end, before_speech_ends }));
-        }
         Request {
             prompt,
             params,
@@ -179,9 +173,26 @@ impl PassageDecoder {
                 .filter(|_| method.is_boosted)
                 .unwrap_or(&settings.steering)
                 .clone(),
-            rules,
+            rules: self.rules(settings, frames),
             forced: self.forced.0.len(),
         }
+    }
+
+    fn rules(&self, settings: &Settings, frames: &Range<MelFrames>) -> Vec<Arc<dyn Rule>> {
+        let (tokens, mut rules) = (&settings.model.tokens, settings.rules.clone());
+        let speech_left =
+            self.passage.last_frame_with_speech_left(settings.policy.left_after_break, frames.end);
+        if let Some(frame) = speech_left {
+            let timestamp = |frame: MelFrames| tokens.timestamp((frames.start..frame).length());
+            let (first_timestamp, heard) = (tokens.first_timestamp(), self.passage.heard(frames.clone()));
+            rules.push(Arc::new(FinishSegments {
+                end: tokens.end,
+                before_speech_ends: first_timestamp..timestamp(frame),
+            }));
+            let speech_end = timestamp(if heard == *frames { frame } else { heard.end });
+            rules.push(Arc::new(EndWithSpeech { first_timestamp, speech_end }));
+        }
+        rules
     }
 
     /// Judges what the model made of the current window. Returns whether the cursor has moved on from it.

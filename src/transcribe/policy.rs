@@ -58,6 +58,8 @@ pub(super) struct Policy {
     pub(super) has_neural_detector: bool,
     /// The model is so costly that the detectors are asked before it.
     pub(super) screens_first: bool,
+    /// They first hear only this much of a long window, which is mostly enough to be sure of speech.
+    pub(super) speech_sample: Seconds,
     /// Text is beyond doubt only with this many tokens, and this many for each second of voice.
     pub(super) ample_text: (usize, f64),
     /// The detectors' log-odds above which a window may hold speech, and above which it surely does.
@@ -175,6 +177,7 @@ impl Policy {
 
             has_neural_detector: false,
             screens_first: false,
+            speech_sample: 2.0,
             ample_text: (8, 2.0),
             some_speech: 2.5,
             sure_speech: 8.0,

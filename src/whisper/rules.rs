@@ -57,3 +57,35 @@ impl Rule for FinishSegments {
         }
     }
 }
+
+/// Opens no segment once the speech is over. The model would fill it from the padding, most of all if that is folded.
+pub(crate) struct EndWithSpeech {
+    pub(crate) first_timestamp: u32,
+    /// The first timestamp that has no speech after it.
+    pub(crate) speech_end: u32,
+}
+
+impl Rule for EndWithSpeech {
+    fn restrict(&self, generated: &[u32], restrictions: &mut Restrictions) {
+        if matches!(*generated, [.., text, close] if text < self.first_timestamp && close >= self.first_timestamp)
+        {
+            restrictions.banned.push(self.speech_end..u32::MAX);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_segment_may_close_after_the_speech_but_none_opens_there() {
+        let banned = |generated: &[u32]| {
+            let mut restrictions = Restrictions::default();
+            EndWithSpeech { first_timestamp: 100, speech_end: 150 }.restrict(generated, &mut restrictions);
+            [149, 150].map(|id| restrictions.banned.iter().any(|range| range.contains(&id)))
+        };
+        assert_eq!([banned(&[]), banned(&[100]), banned(&[100, 7])], [[false; 2]; 3]);
+        assert_eq!(banned(&[100, 7, 120]), [false, true]);
+    }
+}
