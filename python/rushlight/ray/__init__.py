@@ -113,20 +113,31 @@ def transcribe(
 
     Each actor takes `cpus` and `gpus`, and by default there are as many as the cluster has room for now.
     """
+    loading, sizes = _actors(actors, cpus, gpus)
+    return dataset.map_batches(
+        Transcribe,
+        fn_constructor_args=(model, {**loading, **(load or {})}, options, filesystem),
+        batch_size=files_per_batch,
+        batch_format="pyarrow",
+        **sizes,
+    )
+
+
+def _actors(actors: int | None, cpus: int | None, gpus: float) -> tuple[LoadOptions, dict[str, Any]]:
+    """How each actor loads its model, and what `map_batches` is told of them."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
     nodes = [node for node in nodes if node.get("CPU", 0) >= 1 and node.get("GPU", 0) >= gpus]
     cpus = cpus or min([_USUAL_CPUS, *(int(node["CPU"]) for node in nodes)])
     room = sum(int(min(node["CPU"] / cpus, node["GPU"] / gpus if gpus else math.inf)) for node in nodes)
     if not (actors or room):
         raise ValueError(f"no node has {cpus} CPUs and {gpus} GPUs; give `actors` to wait for the cluster to grow")
-    # Ray only reserves the CPUs, so the model must be told of them.
-    loading: LoadOptions = {"threads": cpus, "device": "cuda" if gpus else "cpu", **(load or {})}
-    return dataset.map_batches(
-        Transcribe,
-        fn_constructor_args=(model, loading, options, filesystem),
-        compute=ray.data.ActorPoolStrategy(size=actors or room),
-        batch_size=files_per_batch,
-        batch_format="pyarrow",
-        num_cpus=cpus,
-        num_gpus=gpus,
+    # With two batches at once, one fills the engine while the other's last files end.
+    pool = ray.data.ActorPoolStrategy(
+        size=actors or room,
+        max_concurrent_calls_per_actor=2,
+        max_tasks_in_flight_per_actor=2,
+        enable_true_multi_threading=True,
     )
+    # Ray only reserves the CPUs, so the model must be told of them.
+    loading: LoadOptions = {"threads": cpus, "device": "cuda" if gpus else "cpu"}
+    return loading, {"compute": pool, "num_cpus": cpus, "num_gpus": gpus}

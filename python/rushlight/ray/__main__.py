@@ -4,21 +4,30 @@ import argparse
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from rushlight._options import Options
 from rushlight._transcriber import Transcriber
-from rushlight.ray import BATCH_SIZE, transcribe
+from rushlight.ray import BATCH_SIZE, Transcribe, _actors
+from rushlight.ray._storage import done_in, files_under, save
 
 # Only now, since that module says what to install.
 import pyarrow.fs  # isort: skip
-import pyarrow.json  # isort: skip
-import pyarrow.parquet  # isort: skip
 import ray.data  # isort: skip
 
 EXTENSIONS = "3gp,aac,ac3,aif,aiff,amr,avi,caf,flac,m4a,m4b,m4v,mka,mkv,mov,mp3,mp4,oga,ogg,opus,ts,wav,webm,wma,wmv"
-# A row holds a whole transcript, and Arrow reads JSON only in blocks that hold whole rows.
-JSON_BLOCK_BYTES = 1 << 28
+
+
+class TranscribeAndSave(Transcribe):
+    """Ray's own writers are tasks. With every CPU held by an actor, it would start a process for nearly each one."""
+
+    def __init__(self, *stage: Any, save: Callable[[Any], Any]) -> None:
+        super().__init__(*stage)
+        self._save = save
+
+    def __call__(self, batch: Any) -> Any:
+        return self._save(super().__call__(batch))
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -57,51 +66,14 @@ def locate(place: str) -> tuple[Any, str]:
     return filesystem, path
 
 
-def files_under(filesystem: Any, folder: str, extensions: list[str], **selection: bool) -> list[str]:
-    """Those with one of the extensions, in order, without hidden ones."""
-    entries = filesystem.get_file_info(pyarrow.fs.FileSelector(folder, **selection))
-    paths = (it.path for it in entries if it.is_file and it.extension.lower() in extensions)
-    return sorted(path for path in paths if "/." not in "/" + path.removeprefix(folder))
-
-
-def paths_in_parquet(file: Any) -> Any:
-    return pyarrow.parquet.ParquetFile(file).read(["path"])
-
-
-def paths_in_json(file: Any) -> Any:
-    only_paths = pyarrow.json.ParseOptions(pyarrow.schema([("path", "string")]), unexpected_field_behavior="ignore")
-    return pyarrow.json.read_json(file, pyarrow.json.ReadOptions(block_size=JSON_BLOCK_BYTES), only_paths)
-
-
-READERS: dict[str, Callable[[Any], Any]] = {"parquet": paths_in_parquet, "json": paths_in_json}
-
-
-def done_in(filesystem: Any, folder: str, extension: str) -> set[str]:
-    """The recordings that have rows. A file that a stopped run left half written is renamed, and counts for nothing."""
-    done: set[str] = set()
-    for path in files_under(filesystem, folder, [extension], allow_not_found=True):
-        try:
-            with filesystem.open_input_file(path) as file:
-                table = READERS[extension](file)
-        except pyarrow.ArrowInvalid:
-            parent, _, name = path.rpartition("/")
-            # Readers of datasets pass over names that start so.
-            filesystem.move(path, f"{parent}/_{name}.incomplete")
-            print(f"warning: {path} is incomplete, and has been renamed", file=sys.stderr)
-            continue
-        if "path" not in table.column_names or table["path"].null_count:
-            raise ValueError(f"{path} is not from this command; give an output folder of its own")
-        done.update(table["path"].to_pylist())
-    return done
-
-
 def run(args: argparse.Namespace) -> None:
     (source, folder), (target, output) = locate(args.input), locate(args.output)
     extensions = [it.strip(". ") for it in args.extensions.lower().split(",")]
     recordings = files_under(source, folder, extensions, recursive=True)
     if not recordings:
         raise ValueError(f"{args.input} has no files that end in {args.extensions}")
-    done = done_in(target, output, "parquet" if args.format == "parquet" else "json")
+    extension = "parquet" if args.format == "parquet" else "json"
+    done = done_in(target, output, extension)
     waiting = pyarrow.table({"path": [path for path in recordings if path not in done]})
     print(f"{len(recordings)} recordings, of which {len(recordings) - len(waiting)} are done", file=sys.stderr)
     if not len(waiting):
@@ -117,12 +89,18 @@ def run(args: argparse.Namespace) -> None:
     blocks = [
         pyarrow.table({"path": waiting["path"][at : at + size].to_pylist()}) for at in range(0, len(waiting), size)
     ]
-    sizes = {"actors": args.actors, "cpus": args.cpus, "gpus": args.gpus, "files_per_batch": size}
-    rows = transcribe(ray.data.from_arrow(blocks), args.model, filesystem=source, **sizes, **options)
-    # The actors may hold every CPU.
-    write = rows.write_parquet if args.format == "parquet" else rows.write_json
-    write(output, filesystem=target, ray_remote_args={"num_cpus": 0})
-    print(f"{len(waiting)} rows were added to {args.output}; those that failed have an `error`", file=sys.stderr)
+    target.create_dir(output)
+    loading, sizes = _actors(args.actors, args.cpus, args.gpus)
+    saved = ray.data.from_arrow(blocks).map_batches(
+        TranscribeAndSave,
+        fn_constructor_args=(args.model, loading, options, source),
+        fn_constructor_kwargs={"save": partial(save, target, output, extension)},
+        batch_size=size,
+        batch_format="pyarrow",
+        **sizes,
+    )
+    added = sum(map(len, saved.iter_batches(batch_size=None, batch_format="pyarrow")))
+    print(f"{added} rows were added to {args.output}; those that failed have an `error`", file=sys.stderr)
 
 
 def main() -> None:
