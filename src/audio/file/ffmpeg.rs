@@ -45,16 +45,17 @@ impl Process {
     fn start(
         program: &str,
         (protocol, url): (&str, &str),
+        pace: Pace,
         input: Stdio,
         arguments: &[&str],
     ) -> Result<Self, Failure> {
         let log = tempfile::tempfile()?;
         let mut command = Command::new(program);
         // A broadcast's sound is known only by its packets, which may start late. A pipe must not be kept waiting.
-        command.args(if protocol == "file" {
-            &["-analyzeduration", "60M", "-probesize", "64M"][..]
-        } else {
-            &[]
+        command.args(match (protocol, pace) {
+            ("file", _) => &["-analyzeduration", "60M", "-probesize", "64M"][..],
+            (_, Pace::Live) => &["-analyzeduration", "1M"],
+            (_, Pace::Recorded) => &[],
         });
         command.args([
             "-v",
@@ -129,8 +130,13 @@ pub(super) fn open_file(
     let (url, copy) = url_of(file)?;
     let input = || file.try_clone().and_then(|mut file| file.rewind().map(|()| Stdio::from(file)));
     let probe = |arguments: &[&str]| {
-        let mut probe =
-            Process::start("ffprobe", ("file", &url), input()?, &[arguments, &["-of", "json"]].concat())?;
+        let mut probe = Process::start(
+            "ffprobe",
+            ("file", &url),
+            pace,
+            input()?,
+            &[arguments, &["-of", "json"]].concat(),
+        )?;
         let found: Value = serde_json::from_reader(BufReader::new(probe.output())).unwrap_or_default();
         let is_read = found.as_object().is_some_and(|fields| !fields.is_empty());
         if is_read { Ok(found) } else { Err(Failure::Refused(probe.finish()?.unwrap_or_default())) }
@@ -153,7 +159,7 @@ pub(super) fn open_file(
     let delay =
         starts.map(|(own, first)| own - first).filter(|it| (0.0..LATEST_START).contains(it)).unwrap_or(0.0);
 
-    let process = convert(("file", &url), input()?, tracks.chosen, delay)?;
+    let process = convert(("file", &url), pace, input()?, tracks.chosen, delay)?;
     let converted = Converted::open(process, pace)?;
     Ok(Box::new(Converted {
         tracks: Some(tracks),
@@ -174,7 +180,8 @@ pub(super) fn open_pipe(mut input: Input, choice: Option<&TrackChoice>) -> Resul
             )));
         }
     };
-    let (mut process, pace) = (convert(("pipe", "pipe:0"), Stdio::piped(), index, 0.0)?, input.pace);
+    let pace = input.pace;
+    let mut process = convert(("pipe", "pipe:0"), pace, Stdio::piped(), index, 0.0)?;
     if let Some(mut pipe) = process.child.stdin.take() {
         thread::Builder::new()
             .name("rushlight-ffmpeg".into())
@@ -184,12 +191,19 @@ pub(super) fn open_pipe(mut input: Input, choice: Option<&TrackChoice>) -> Resul
 }
 
 /// The channels are left for us to mix. ffmpeg would start a broadcast's clock with its sound, so we set the `delay`.
-fn convert(url: (&str, &str), input: Stdio, index: usize, delay: f64) -> Result<Process, Failure> {
+fn convert(
+    url: (&str, &str),
+    pace: Pace,
+    input: Stdio,
+    index: usize,
+    delay: f64,
+) -> Result<Process, Failure> {
     let filters = format!("asetpts=PTS-STARTPTS,aresample=async=1,adelay=delays={:.0}:all=1", delay * 1000.0);
     let output = ["-c:a", "pcm_f32le", "-map_metadata", "-1", "-flush_packets", "1", "-f", "wav", "pipe:1"];
     Process::start(
         "ffmpeg",
         url,
+        pace,
         input,
         &[&["-nostdin", "-map", &format!("0:a:{index}"), "-af", &filters][..], &output].concat(),
     )

@@ -1,7 +1,7 @@
 //! Finds the neurons of a feed-forward layer that training has left as copies of one another.
 //!
-//! Neurons that never fire all get the same gradients, and drift to the same weights. In the first twenty layers of
-//! large-v3's encoder, about half have. Their small outputs still add up, so they are merged and not dropped.
+//! In the first twenty layers of turbo's encoder, about half of the neurons never fire and have nearly the same
+//! weights. Their small outputs still add up, so they are merged and not dropped.
 
 use candle_core::Result;
 
