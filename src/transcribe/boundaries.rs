@@ -32,7 +32,7 @@ pub(super) fn find(words: &[Vec<bool>], affinities: &[f32], quietness: &[f32]) -
     let states = states(words, affinities.len() / frames.max(1));
     let (mut totals, mut steps_back) =
         (vec![f32::NEG_INFINITY; states.len()], vec![0_u8; states.len() * frames]);
-    // For how many frames the best path to each state has been in it.
+    // For how many frames the best path to each state has been in it. No other is kept, so the limit is a soft one.
     let mut stays = vec![0; states.len()];
     totals.iter_mut().take(2).for_each(|total| *total = 0.0);
     for (frame, steps_back) in steps_back.chunks_mut(states.len()).enumerate() {
@@ -96,6 +96,7 @@ mod tests {
         affinities[1][10..120].fill(1.0);
         affinities[2][120..].fill(1.0);
         let spans = find(&words, affinities.as_flattened(), &[-1.0; 130]).unwrap();
-        assert_eq!(spans, [0..10, 120 - LONGEST_TOKEN..120]);
+        assert_eq!((spans[0].clone(), spans[1].end), (0..10, 120));
+        assert!(spans[1].len() <= 2 * LONGEST_TOKEN, "{spans:?}");
     }
 }

@@ -44,14 +44,15 @@ fn tokens_are_split_where_two_timestamps_meet() {
 fn a_pause_belongs_to_no_word_and_a_stop_consonant_is_no_pause() {
     // Attention moves on to the second word at frame 20, as soon as the first has been said.
     let find = |quiet: std::ops::Range<usize>| {
-        let row = |on: std::ops::Range<usize>| (0..100).map(move |frame| f32::from(on.contains(&frame)));
-        let affinities: Vec<f32> = row(0..20).chain(row(20..100)).chain(row(0..0)).collect();
+        let end = quiet.end + 20;
+        let row = |on: std::ops::Range<usize>| (0..end).map(move |frame| f32::from(on.contains(&frame)));
+        let affinities: Vec<f32> = row(0..20).chain(row(20..end)).chain(row(0..0)).collect();
         let quietness: Vec<f32> =
-            (0..100).map(|frame| if quiet.contains(&frame) { 1.0 } else { -1.0 }).collect();
+            (0..end).map(|frame| if quiet.contains(&frame) { 1.0 } else { -1.0 }).collect();
         boundaries::find(&[vec![true], vec![true]], &affinities, &quietness)
     };
-    assert_eq!(find(20..70), Some(vec![0..20, 70..100]));
-    assert_eq!(find(20..22), Some(vec![0..20, 20..100]));
+    assert_eq!(find(20..70), Some(vec![0..20, 70..90]));
+    assert_eq!(find(20..22), Some(vec![0..20, 20..42]));
     assert_eq!(boundaries::find(&vec![vec![true]; 3], &[0.0; 8], &[0.0; 2]), None, "more words than frames");
     assert_eq!(boundaries::find(&[vec![true]], &[], &[]), None);
 }
