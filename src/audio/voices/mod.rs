@@ -1,6 +1,8 @@
 //! Takes a recording apart into its channels or its tracks, each of which is one speaker.
 
-mod leakage;
+mod leak;
+mod measures;
+mod removal;
 mod spool;
 
 use std::io;
@@ -58,7 +60,7 @@ impl Audio {
             warnings.extend(stream.take_warnings());
         }
 
-        let separated = leakage::remove(spools, stop).map_err(failed)?;
+        let separated = removal::remove_leaks(spools, stop).map_err(failed)?;
         if separated.len() < 2 {
             return Err(label.error(Fault::one_voice()));
         }
