@@ -88,6 +88,14 @@ impl Error {
     pub(crate) fn checkpoint(path: &Path, problem: impl Into<String>) -> Self {
         Self::Checkpoint { path: path.into(), problem: problem.into() }
     }
+
+    /// A copy for code that returns candle's errors. A checkpoint's fault has its own type again on the way out.
+    pub(crate) fn through_candle(&self) -> candle_core::Error {
+        candle_core::Error::Io(match self {
+            Self::Checkpoint { path, problem } => std::io::Error::other(Self::checkpoint(path, problem)),
+            other => std::io::Error::other(other.to_string()),
+        })
+    }
 }
 
 /// The one of an option's `values` that is displayed as `name`, in any letter case.
@@ -116,6 +124,11 @@ impl From<OpError> for Error {
 
 impl From<candle_core::Error> for Error {
     fn from(error: candle_core::Error) -> Self {
-        Self::Decode(error.into())
+        match error {
+            candle_core::Error::Io(cause) => {
+                cause.downcast().unwrap_or_else(|other| Self::Decode(candle_core::Error::Io(other).into()))
+            }
+            other => Self::Decode(other.into()),
+        }
     }
 }

@@ -133,8 +133,9 @@ fn damaged_files_are_named() {
         let folder = saved(&Checkpoint { width: 128, ..Checkpoint::default() });
         let path = folder.path().join(name);
         fs::write(&path, damage(fs::read(&path).unwrap())).unwrap();
-        let message = transcribe(folder.path()).unwrap_err().to_string();
-        assert!(message.contains(name) && message.contains(expected), "{message}");
+        let error = transcribe(folder.path()).unwrap_err();
+        assert!(matches!(&error, Error::Checkpoint { path, .. } if path.ends_with(name)), "{error:?}");
+        assert!(error.to_string().contains(expected), "{error}");
     }
 }
 

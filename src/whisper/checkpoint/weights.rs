@@ -14,7 +14,7 @@ use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 use zerocopy::IntoBytes;
 
-use super::{fetch_again, pickle, unreadable};
+use super::{pickle, unreadable};
 use crate::Error;
 use crate::hub::MAX_JSON_BYTES;
 use crate::ops::layers::WeightSource;
@@ -210,17 +210,10 @@ impl WeightSource for Stacked<'_> {
         while !target.is_empty() {
             let (entry, row) = (self.parts[first / self.rows], first % self.rows);
             let (piece, rest) = target.split_at_mut(target.len().min((self.rows - row) * self.depth));
-            if let Err(cause) =
-                self.weights.read(entry, row * self.depth, piece).and_then(|()| check_values(piece))
-            {
-                let path = &self.weights.shards[entry.shard].0;
-                // `Error::msg` would put a backtrace in a message that is for the user.
-                return Err(candle_core::Error::Msg(format!(
-                    "cannot read {}: {cause}; {}",
-                    path.display(),
-                    fetch_again(path)
-                )));
-            }
+            self.weights
+                .read(entry, row * self.depth, piece)
+                .and_then(|()| check_values(piece))
+                .map_err(|cause| unreadable(&self.weights.shards[entry.shard].0, cause).through_candle())?;
             (first, target) = (first + piece.len() / self.depth, rest);
         }
         Ok(())

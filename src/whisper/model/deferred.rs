@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::Error;
 
-pub(super) struct Deferred<T>(Arc<[OnceLock<Result<T, String>>]>);
+pub(super) struct Deferred<T>(Arc<[OnceLock<Result<T, Error>>]>);
 
 impl<T: Send + Sync + 'static> Deferred<T> {
     pub(super) fn ready(layers: Vec<T>) -> Self {
@@ -26,7 +26,7 @@ impl<T: Send + Sync + 'static> Deferred<T> {
             pool.thread_name(|index| format!("rushlight-load-{index}")).build().map_err(Error::threads)?;
         pool.spawn(move || {
             for index in (1..count).take_while(|_| wanted.strong_count() > 0) {
-                let layer = load(index).map_err(|error| error.to_string());
+                let layer = load(index);
                 wanted.upgrade().map(|layers| layers[index].set(layer));
             }
         });
@@ -35,9 +35,7 @@ impl<T: Send + Sync + 'static> Deferred<T> {
 
     /// It waits for each layer that is not there yet.
     pub(super) fn iter(&self) -> impl Iterator<Item = candle_core::Result<&T>> {
-        self.0
-            .iter()
-            .map(|layer| layer.wait().as_ref().map_err(|error| candle_core::Error::Msg(error.to_string())))
+        self.0.iter().map(|layer| layer.wait().as_ref().map_err(Error::through_candle))
     }
 }
 
@@ -48,14 +46,16 @@ mod tests {
     #[test]
     fn early_layers_serve_while_later_ones_load_and_a_failure_reaches_its_user() {
         let (allow, allowed) = flume::unbounded();
-        let load =
-            move |index: usize| allowed.recv().map(|()| index).map_err(|_| Error::broken("unreadable"));
+        let load = move |index: usize| {
+            allowed.recv().map(|()| index).map_err(|_| Error::checkpoint("file".as_ref(), "unreadable"))
+        };
         let layers = Deferred::start(0, 3, load).unwrap();
         let mut layers = layers.iter();
         assert_eq!(*layers.next().unwrap().unwrap(), 0);
         allow.send(()).unwrap();
         assert_eq!(*layers.next().unwrap().unwrap(), 1);
         drop(allow);
-        assert!(layers.next().unwrap().unwrap_err().to_string().contains("unreadable"));
+        let error = Error::from(layers.next().unwrap().unwrap_err());
+        assert!(matches!(error, Error::Checkpoint { problem, .. } if problem == "unreadable"));
     }
 }
