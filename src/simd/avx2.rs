@@ -18,11 +18,13 @@ pub(super) fn detected() -> bool {
 
 #[target_feature(enable = "avx2,fma,f16c")]
 pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
+    <Avx2<false>>::align_stack();
     kernel.run::<Avx2<false>>()
 }
 
 #[target_feature(enable = "avx2,fma,f16c,avxvnni")]
 pub(super) fn run_vnni<K: Kernel>(kernel: K) -> K::Output {
+    <Avx2<true>>::align_stack();
     kernel.run::<Avx2<true>>()
 }
 

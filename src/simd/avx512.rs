@@ -17,6 +17,7 @@ pub(super) fn detected() -> bool {
 
 #[target_feature(enable = "avx512f,avx512dq,avx512vnni")]
 pub(super) fn run<K: Kernel>(kernel: K) -> K::Output {
+    Avx512::align_stack();
     kernel.run::<Avx512>()
 }
 

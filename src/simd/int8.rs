@@ -270,7 +270,10 @@ pub(super) fn quantize_weight_columns<V: Vector>(columns: Rows, panel: &mut [Wei
 #[inline(always)]
 pub(super) fn store_block<V: Vector>(values: &[V; BLOCK], inverse: V, zero: f32, block: &mut WeightBlock) {
     for (index, bytes) in block.iter_mut().enumerate() {
-        store_quad(QUAD_OFFSETS.map(|offset| values[2 * index + offset]), inverse, zero, bytes);
+        // Not `map`, which is not always inlined.
+        let [a, b, c, d] = QUAD_OFFSETS;
+        let own = &values[2 * index..];
+        store_quad([own[a], own[b], own[c], own[d]], inverse, zero, bytes);
     }
 }
 

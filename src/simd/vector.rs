@@ -115,6 +115,13 @@ pub(crate) trait Vector: Copy {
         int8::quantize_activations::<Self>(row, blocks, step);
     }
 
+    /// Call it in a kernel's outermost function. Unless a local asks for an aligned stack, the compiler spills vectors
+    /// across cache lines.
+    #[inline(always)]
+    fn align_stack() {
+        std::hint::black_box(&std::mem::MaybeUninit::<Self>::uninit());
+    }
+
     #[inline(always)]
     fn store(self, target: &mut [f32; LANES]) {
         *target = self.to_array();
