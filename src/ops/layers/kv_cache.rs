@@ -17,6 +17,8 @@ use crate::ops::launch::{Address, Gpu};
 use crate::simd::{Element, Exponentiate, Isa, Kernel, LANES, Rows, RowsMut, Vector, at_least};
 
 const FIRST_CAPACITY: usize = 512;
+/// How many entries before its use one is fetched from memory.
+const AHEAD: usize = 2;
 
 /// The entries that each of a step's queries attends to. It is made once and serves every layer.
 pub(crate) struct Reads {
@@ -232,6 +234,11 @@ impl<T: Element> Kernel for AttendOne<'_, T> {
         for (place, index) in self.span.clone().enumerate() {
             let entry = self.reads.entry(index);
             let key = &cache[2 * entry * width..][..width];
+            // The rows of a batch take entries in turn, so the CPU cannot tell which comes next.
+            if index + AHEAD < self.span.end {
+                let pair = &cache[2 * self.reads.entry(index + AHEAD) * width..][..2 * width];
+                pair.iter().step_by(size_of::<f32>() / size_of::<T>()).for_each(V::prefetch_far);
+            }
             for (head, (query, key)) in query.chunks(head_width).zip(key.chunks(head_width)).enumerate() {
                 let mut sum = V::splat(0.0);
                 for (query, key) in query.iter().zip(key) {
