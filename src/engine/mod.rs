@@ -30,7 +30,7 @@ use self::live_job::LiveJob;
 use self::runner::WhisperRunner;
 use self::scheduler::{Counts, Job, Scheduler};
 use crate::transcribe::{
-    Goal, LiveDecoder, MAX_ROWS, OptionalDetector, Settings, SteeringCache, default_batch_size,
+    Goal, LiveDecoder, MAX_ROWS, OptionalDetector, Settings, SteeringCache, projected_batch_size,
 };
 use crate::whisper::model::Whisper;
 use crate::{Audio, Error, LiveOptions, Options};
@@ -60,7 +60,7 @@ impl Engine {
         let (sender, submitted) = flume::unbounded();
         let runner = WhisperRunner::new(Arc::clone(&model));
         let (scheduler, own_pool) =
-            (Scheduler::new(runner, default_batch_size(&model, 1), MAX_ROWS), Arc::clone(&pool));
+            (Scheduler::new(runner, projected_batch_size(&model, 1), MAX_ROWS), Arc::clone(&pool));
         let counts = Arc::clone(&scheduler.counts);
         let thread = thread::Builder::new()
             .name("rushlight-engine".into())

@@ -174,8 +174,13 @@ impl<J: Job + ?Sized> Scheduler<J> {
             (slots + holder.slots.len(), rows + holder.slots.len() * holder.job.size().1)
         });
         // One slot is kept spare for a job that has none, so that it need not wait for a long job's window.
-        let room = self.slot_limit.min(capacity + usize::from(entry.slots.is_empty()));
-        let fits = slots < room && rows + entry.job.size().1 <= self.rows;
+        let spare = usize::from(entry.slots.is_empty());
+        // A job that asks for more may have smaller windows, so it makes no more room for those that do not.
+        let own_capacity = entry.job.size().0.max(self.usual_slots);
+        let peers = self.holders().filter(|(_, holder)| holder.job.size().0 <= own_capacity);
+        let fits = slots < self.slot_limit.min(capacity + spare)
+            && peers.map(|(_, holder)| holder.slots.len()).sum::<usize>() < own_capacity + spare
+            && rows + entry.job.size().1 <= self.rows;
         let may_mix =
             self.holders().all(|(at, holder)| at == index || !(holder.is_suspect || entry.is_suspect));
         // A window may leave its slot at once, and a run of those must not hold up the rest.

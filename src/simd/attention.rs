@@ -48,12 +48,7 @@ impl Head {
         Self { keys, values, value_means, positions }
     }
 
-    /// The positions, padded: the width that [`Head::score`] writes.
-    pub(crate) fn padded_positions(&self) -> usize {
-        self.keys.outputs()
-    }
-
-    /// Each query's scores before the softmax, up to a constant per query.
+    /// Each query's scores before the softmax, up to a constant per query. They are padded to whole vectors.
     pub(crate) fn score(&self, isa: Isa, queries: Rows, scores: &mut RowsMut, operand: &mut OperandBuffer) {
         let queries = operand.prepare(isa, queries, None, self.keys.needs(Rounding::Fine));
         let neighbours = Neighbours { is_first: true, next: Some(&self.values) };
@@ -69,7 +64,7 @@ impl Head {
         next: Option<&Self>,
         buffer: &mut HeadBuffer,
     ) {
-        let width = self.padded_positions();
+        let width = self.keys.outputs();
         for first in (0..queries.count()).step_by(QUERY_ROWS) {
             let mut output = output.take_rows(QUERY_ROWS);
             let count = output.count();
@@ -114,10 +109,10 @@ impl Kernel for Prefetch<'_> {
 }
 
 /// Copies rows less their mean, times `scale`, and returns the mean.
-pub(super) struct Centre<'a> {
-    pub(super) rows: Rows<'a>,
-    pub(super) scale: f32,
-    pub(super) target: &'a mut [f32],
+pub(crate) struct Centre<'a> {
+    pub(crate) rows: Rows<'a>,
+    pub(crate) scale: f32,
+    pub(crate) target: &'a mut [f32],
 }
 
 impl Kernel for Centre<'_> {

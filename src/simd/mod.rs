@@ -27,7 +27,7 @@ mod rows;
 mod vector;
 
 pub(crate) use aligned::{aligned_range, at_least};
-pub(crate) use attention::{Exponentiate, Head, HeadBuffer};
+pub(crate) use attention::{Centre, Exponentiate, Head, HeadBuffer};
 pub(crate) use byte_attention::{ByteHead, ByteHeadBuffer, QUERY_ROWS};
 pub(crate) use element::Element;
 pub(crate) use isa::{Isa, Kernel};

@@ -47,6 +47,6 @@ pub(crate) use passage::Passage;
 pub(crate) use profile::{Profile, Stage};
 pub(crate) use recording::Summary;
 pub(crate) use segments::rounded;
-pub(crate) use settings::{Goal, Settings, default_batch_size};
+pub(crate) use settings::{Goal, Settings, projected_batch_size};
 pub(crate) use steering::SteeringCache;
 pub(crate) use transcription::{Input, Transcription};

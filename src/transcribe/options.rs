@@ -318,6 +318,10 @@ impl Options {
         }
     }
 
+    pub(super) fn has_beams(&self) -> bool {
+        self.beam_size > Some(1)
+    }
+
     /// The rows of the batch that one window may take.
     pub(crate) fn rows(&self) -> usize {
         self.search(0.0, !self.boosts.is_empty()).rows().max(self.best_of)

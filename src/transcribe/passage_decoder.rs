@@ -97,7 +97,8 @@ impl PassageDecoder {
         );
         let wanted = Some((frames.clone(), positions.is_folded()));
         if self.encoded != wanted {
-            session.encode(slot, self.passage.mel.read(frames).map_err(Error::spool)?, positions)?;
+            let mel = self.passage.mel.read(frames).map_err(Error::spool)?;
+            session.encode(slot, mel, positions, options.has_beams())?;
             (self.encoded, self.unprompted_scores) = (wanted, None);
         }
         if self.unprompted_scores.is_none() && self.method(settings).is_prompted {

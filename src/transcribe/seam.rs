@@ -5,6 +5,7 @@
 
 use super::attempt::Attempt;
 use super::window::Window;
+use super::words;
 use crate::time::{EncoderFrames, Seconds, Unit};
 use crate::whisper::checkpoint::Tokens;
 use crate::whisper::model::Session;
@@ -23,7 +24,13 @@ pub(super) fn trim(
     let vocabulary = &window.settings.model.tokens;
     let kept = match text_before_timestamp(window, &attempt.tokens) {
         Some(kept) => kept,
-        None => text_before(window.times().end, &attempt.words(heard, session)?),
+        None => {
+            let words = match words::recall(heard, session, &attempt.tokens)? {
+                Some(times) => words::find_words(heard, &times, &attempt.tokens),
+                None => attempt.words(heard, session)?,
+            };
+            text_before(window.times().end, &words)
+        }
     };
     let next_token = attempt.tokens.iter().copied().filter(|&id| id < vocabulary.end).nth(kept);
     Ok(match next_token {

@@ -16,14 +16,23 @@ use crate::whisper::rules::TimestampGrammar;
 
 /// On a CPU, the default batch takes about this much for cross-attention keys and values.
 const CPU_BATCH_BYTES: usize = 384 << 20;
-/// The most windows in it.
+/// The most windows in it, and the most when each has only its features.
 const CPU_WINDOWS: usize = 8;
+const CPU_WINDOWS_OF_FEATURES: usize = 18;
 const GPU_WINDOWS: usize = 32;
 /// With more beams than this, it takes fewer windows.
 const USUAL_BEAMS: usize = 5;
 
-/// The windows to decode together, when each takes this many rows.
-pub(crate) fn default_batch_size(model: &Whisper, rows: usize) -> usize {
+/// The windows to decode together.
+fn default_batch_size(model: &Whisper, options: &Options) -> usize {
+    if model.backend.shares_features() && !options.has_beams() {
+        return CPU_WINDOWS_OF_FEATURES.min(CPU_WINDOWS * USUAL_BEAMS / options.rows()).max(1);
+    }
+    projected_batch_size(model, options.rows())
+}
+
+/// The same for windows that have keys and values, and each take this many rows.
+pub(crate) fn projected_batch_size(model: &Whisper, rows: usize) -> usize {
     batch_size_within(gpu::free_memory(model.backend.device()), model.window_bytes(), rows)
 }
 
@@ -92,7 +101,7 @@ impl Settings {
             model: Arc::clone(model),
             detector: Arc::clone(detector),
             options: options.clone(),
-            batch_size: options.batch_size.unwrap_or(default_batch_size(model, options.rows())),
+            batch_size: options.batch_size.unwrap_or(default_batch_size(model, options)),
             goal,
             policy,
             language: language.flatten(),

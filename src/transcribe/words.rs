@@ -33,6 +33,13 @@ pub(super) struct TokenTimes {
     affinities: Vec<f32>,
 }
 
+impl TokenTimes {
+    fn of(Alignment { attention, rows, probabilities }: Alignment) -> Result<Self, Error> {
+        let (placements, affinities) = alignment::place(&attention, rows)?;
+        Ok(Self { placements, probabilities, affinities })
+    }
+}
+
 /// Takes a pass through the decoder.
 pub(super) fn align(window: &Window, session: &mut Session, ids: &[u32]) -> Result<TokenTimes, Error> {
     let (settings, model) = (window.settings, &window.settings.model);
@@ -43,12 +50,17 @@ pub(super) fn align(window: &Window, session: &mut Session, ids: &[u32]) -> Resu
     if text.is_empty() {
         return Ok(TokenTimes::default());
     }
-    let frames = window.length().to::<EncoderFrames>().max(EncoderFrames(1));
     let is_scored = settings.options.word_timestamps && settings.goal == Goal::Text;
-    let Alignment { attention, probabilities } =
-        session.align(window.slot, &prefix, &text, frames, is_scored)?;
-    let (placements, affinities) = alignment::place(&attention, prefix.len() - 1..prefix.len() + text.len())?;
-    Ok(TokenTimes { placements, probabilities, affinities })
+    TokenTimes::of(session.align(window.slot, &prefix, &text, positions(window), is_scored)?)
+}
+
+/// The same with no pass, if the model has just written these `ids` and knows where it listened.
+pub(super) fn recall(window: &Window, session: &Session, ids: &[u32]) -> Result<Option<TokenTimes>, Error> {
+    session.recall(window.slot, ids, positions(window))?.map(TokenTimes::of).transpose()
+}
+
+fn positions(window: &Window) -> EncoderFrames {
+    window.length().to::<EncoderFrames>().max(EncoderFrames(1))
 }
 
 pub(super) fn find_words(window: &Window, times: &TokenTimes, ids: &[u32]) -> Vec<Word> {

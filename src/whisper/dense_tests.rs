@@ -134,7 +134,7 @@ fn stages(model: &Arc<Whisper>) -> Result<Vec<(String, Tensor)>> {
     // The dense backend takes them in one batch, and the packed one attends within each on its own.
     stages.push(("features".into(), session.features(windows.to_vec())?));
     for (slot, (mel, positions)) in windows.into_iter().enumerate() {
-        session.encode(slot, mel, positions)?;
+        session.encode(slot, mel, positions, false)?;
     }
     let start = model.tokens.start;
     let feed = |tag, row, position, tokens| Feed { tag, row, position, tokens };

@@ -38,7 +38,7 @@ pub(super) fn open(index: usize) -> Result<Device, Error> {
 pub(super) fn try_out(loaded: Result<Arc<Whisper>, Error>) -> Result<Arc<Whisper>, Error> {
     let run = |model: Arc<Whisper>| {
         let mut session = Session::new(Arc::clone(&model), 0)?;
-        session.encode(0, Vec::new(), Positions::all())?;
+        session.encode(0, Vec::new(), Positions::all(), false)?;
         session.language_logits(0)?.to_dtype(DType::F32)?.to_vec2::<f32>()?;
         Ok(model)
     };

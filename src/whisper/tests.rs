@@ -7,9 +7,10 @@ use candle_core::{DType, Device};
 use super::load::Placement;
 use super::mel::{MelFilters, MelWriter, Spectrogram};
 use super::model::{Session, Whisper};
+use crate::decode::{Feed, Model};
 use crate::ops::layers::Backend;
 use crate::ops::testing::{ensure_close, values};
-use crate::time::MelFrames;
+use crate::time::{EncoderFrames, MelFrames};
 use crate::{Audio, LoadOptions, Options, Precision, Transcriber};
 
 #[path = "../../tests/support/checkpoint.rs"]
@@ -140,7 +141,6 @@ fn each_stage_matches_openai_whisper() -> anyhow::Result<()> {
     use candle_core::Tensor;
 
     use super::model::Positions;
-    use crate::decode::{Feed, Model};
 
     let shared = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared");
     let stages = candle_core::safetensors::load(
@@ -170,7 +170,7 @@ fn each_stage_matches_openai_whisper() -> anyhow::Result<()> {
     let model = Whisper::load(&crate::hub::locate("tiny", &load.hub())?, load.cpu_backend())?;
     let mut session = Session::new(Arc::new(model), 1)?;
     let features = session.features(vec![(mel(80)?, Positions::all())])?;
-    session.encode(0, mel(80)?, Positions::all())?;
+    session.encode(0, mel(80)?, Positions::all(), false)?;
     assert_within(
         "encoder_every_25th",
         &features.index_select(&Tensor::arange_step(0_u32, 1500, 25, &Device::Cpu)?, 0)?,
@@ -186,4 +186,33 @@ fn each_stage_matches_openai_whisper() -> anyhow::Result<()> {
     let logits = Tensor::cat(&(0..tokens.len()).map(step).collect::<Result<Vec<_>, _>>()?, 0)?;
     assert_within("top16_logits", &logits.gather(&stages["top16_ids"].to_dtype(DType::U32)?, 1)?, 2e-3)?;
     assert_within("logsumexp", &logits.log_sum_exp(1)?, 2e-3)
+}
+
+#[test]
+fn recalling_a_sequence_gives_the_attention_that_aligning_it_does() -> anyhow::Result<()> {
+    let (folder, load) = (tempfile::tempdir()?, LoadOptions::default());
+    checkpoint::Checkpoint::default().save(folder.path());
+    let files = crate::hub::locate(&folder.path().to_string_lossy(), &load.hub())?;
+    let model = Arc::new(Whisper::load(&files, load.cpu_backend())?);
+    let (prefix, text, positions) = ([model.tokens.start, 7, 8, 9], [60, 61, 62], EncoderFrames(25));
+    let (mut session, tokens) = (Session::new(Arc::clone(&model), 3)?, [&prefix[..], &text].concat());
+    for slot in 0..2 {
+        session.encode(slot, chirp(50 * 80), model.folding.positions(MelFrames(50), true, true), false)?;
+    }
+    for position in 0..tokens.len() {
+        let feed = |tag, row, tokens| Feed { tag, row, position, tokens };
+        session.next_logits(&[feed(0, 0, &[70][..]), feed(1, 1, &tokens[position..=position])])?;
+    }
+    assert!(session.recall(0, &text, positions)?.is_none());
+    let recalled = session.recall(1, &text, positions)?.unwrap();
+
+    // With a second row in the slot, its tokens are no longer one sequence.
+    session.copy_rows(&[(1, 2)])?;
+    session.next_logits(&[1, 2].map(|row| Feed { tag: 1, row, position: tokens.len(), tokens: &[63] }))?;
+    assert!(session.recall(1, &[63], positions)?.is_none());
+
+    let aligned = session.align(1, &prefix, &text, positions, false)?;
+    let [found, expected] =
+        [recalled, aligned].map(|it| it.attention.narrow(1, it.rows.start, it.rows.len()));
+    ensure_close("attention", &found?, &values(&expected?)?, 1e-6)
 }

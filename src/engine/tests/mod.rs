@@ -332,3 +332,15 @@ fn too_little_memory_shrinks_the_batch_and_fails_only_a_window_that_is_alone() {
         assert_eq!(run(Some(room)).failures.values().filter(|it| it.contains("OUT_OF_MEMORY")).count(), 2);
     }
 }
+
+#[test]
+fn a_job_with_a_larger_batch_makes_no_more_room_for_the_others() {
+    let (mut bench, mut most) = (Bench::new(), 0);
+    bench.submit('l', 2 * HOUR, |job| job.size.0 = 3 * SLOTS);
+    "abc".chars().for_each(|name| bench.submit(name, 20, |_| {}));
+    while bench.scheduler.turn() {
+        most = bench.log.borrow().slots.values().filter(|sequence| sequence.job != 'l').count().max(most);
+    }
+    assert!((SLOTS..=SLOTS + 1).contains(&most), "{most}");
+    assert_eq!(bench.finish().most_slots, 3 * SLOTS);
+}

@@ -44,6 +44,11 @@ impl Backend {
         }
     }
 
+    /// Whether cross-attention can do [without keys and values](super::absorbed).
+    pub(crate) fn shares_features(&self) -> bool {
+        matches!(self, Self::Packed { weights: Storage::Int8, .. })
+    }
+
     /// The windows to encode at once. One is enough to keep a CPU busy.
     pub(crate) fn encoder_batch(&self) -> usize {
         match self {

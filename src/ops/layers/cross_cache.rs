@@ -1,21 +1,29 @@
 //! One layer's cross-attention keys and values, for each of the sequences that are being decoded.
 
-use candle_core::{CpuStorage, CustomOp1, DType, InplaceOp2, Layout, Result, Shape, Storage, Tensor, bail};
+use std::sync::Arc;
 
+use candle_core::{CpuStorage, CustomOp1, DType, InplaceOp2, Layout, Result, Shape, Storage, Tensor, bail};
+use candle_nn::ops::softmax_last_dim;
+
+use super::absorbed::{AbsorbedAttention, Absorber, Features};
 use super::attention::{Packer, attend_packed};
 use super::{Backend, IndexBuffer, KvCache, Reads, views};
-use crate::simd::{Head, Isa, OperandBuffer, RowsMut};
+use crate::simd::{Exponentiate, Head, Isa, LANES, OperandBuffer, RowsMut};
 
 pub(crate) struct CrossCache {
-    heads: usize,
     /// The most positions that a slot holds.
     capacity: usize,
     store: Store,
 }
 
 enum Store {
-    Packed(Packer, Vec<Vec<Head>>),
+    Packed(Packer, Vec<Option<Slot>>),
     Dense(KvCache, IndexBuffer),
+}
+
+enum Slot {
+    Projected(Vec<Head>),
+    Absorbed(Arc<Absorber>, Arc<Features>),
 }
 
 impl CrossCache {
@@ -26,7 +34,7 @@ impl CrossCache {
                 Store::Dense(KvCache::new(backend, width, heads)?, IndexBuffer::new(backend.device())?)
             }
         };
-        Ok(Self { heads, capacity, store })
+        Ok(Self { capacity, store })
     }
 
     /// Replaces what a slot holds. Each row of `pairs` is a key and a value side by side.
@@ -35,10 +43,8 @@ impl CrossCache {
             Store::Packed(packer, slots) => {
                 let (storage, layout) = pairs.storage_and_layout();
                 let Storage::Cpu(storage) = &*storage else { bail!("a packed cache lives on the CPU") };
-                slots.resize_with(slots.len().max(slot + 1), Vec::new);
-                // Freed first, so that the new heads can take their place.
-                slots[slot].clear();
-                slots[slot] = packer.pack(views::rows(storage, layout)?, key_bias);
+                let place = emptied(slots, slot);
+                *place = Some(Slot::Projected(packer.pack(views::rows(storage, layout)?, key_bias)));
                 Ok(())
             }
             Store::Dense(cache, buffer) => {
@@ -50,6 +56,18 @@ impl CrossCache {
         }
     }
 
+    /// The same, with features that every layer shares in place of this one's keys and values.
+    pub(crate) fn share(
+        &mut self,
+        slot: usize,
+        absorber: &Arc<Absorber>,
+        features: &Arc<Features>,
+    ) -> Result<()> {
+        let Store::Packed(_, slots) = &mut self.store else { bail!("only a packed cache shares features") };
+        *emptied(slots, slot) = Some(Slot::Absorbed(Arc::clone(absorber), Arc::clone(features)));
+        Ok(())
+    }
+
     /// The edges that [`Reads`] needs for a query to attend to the `positions` that a slot holds.
     pub(crate) fn edges(capacity: usize, slot: usize, positions: usize) -> [u32; 2] {
         [slot * capacity, slot * capacity + positions].map(|entry| entry as u32)
@@ -58,53 +76,94 @@ impl CrossCache {
     pub(crate) fn attend(&self, output: &Tensor, queries: &Tensor, reads: &Reads) -> Result<()> {
         match &self.store {
             Store::Packed(packer, slots) => {
-                let runs = reads.edges.values.as_chunks::<2>().0.chunk_by(|a, b| a == b);
-                let runs =
-                    runs.map(|run| Ok((run.len(), stored(slots, run[0][0] as usize / self.capacity)?)));
-                output.inplace_op2(
-                    queries,
-                    &PackedAttention { isa: packer.isa, runs: runs.collect::<Result<_>>()? },
-                )
+                let edges = reads.edges.values.as_chunks::<2>().0;
+                let rows = edges.iter().map(|edges| stored(slots, edges[0] as usize / self.capacity));
+                let (rows, mut first) = (rows.collect::<Result<Vec<_>>>()?, 0);
+                for rows in rows.chunk_by(|a, b| a.heads().is_some() == b.heads().is_some()) {
+                    let own = |all: &Tensor| all.narrow(0, first, rows.len());
+                    attend_alike(packer.isa, &own(output)?, &own(queries)?, rows)?;
+                    first += rows.len();
+                }
+                Ok(())
             }
             Store::Dense(cache, _) => cache.attend(output, queries, reads),
         }
     }
 
-    /// One head's `f32` scores for a slot's first `positions`, before the softmax and up to a constant per query.
-    pub(crate) fn scores(
+    /// The `f32` attention of one head's `queries` to some positions. A slot's keys each stand for as many as `lengths` says, and
+    /// `keys` has the key of each position.
+    pub(crate) fn weights(
         &self,
-        slot: usize,
-        head: usize,
+        (slot, head): (usize, usize),
         queries: &Tensor,
-        positions: usize,
+        lengths: &[u32],
+        keys: &[u32],
     ) -> Result<Tensor> {
-        let width = queries.dim(1)? / self.heads;
-        let queries = queries.narrow(1, head * width, width)?;
+        let (width, positions) = (queries.dim(1)?, lengths.len());
+        let log_lengths: Vec<f32> = lengths.iter().map(|&length| (length as f32).ln()).collect();
         match &self.store {
-            Store::Packed(packer, slots) => {
-                let scores =
-                    queries.apply_op1_no_bwd(&PackedScores(packer.isa, &stored(slots, slot)?[head]))?;
-                scores.narrow(1, 0, positions)
+            Store::Packed(Packer { isa, .. }, slots) => {
+                let slot = stored(slots, slot)?;
+                queries.apply_op1_no_bwd(&PackedWeights {
+                    isa: *isa,
+                    slot,
+                    head,
+                    log_lengths: &log_lengths,
+                    keys,
+                })
             }
             Store::Dense(cache, _) => {
-                let keys = cache.keys()?.narrow(0, slot * self.capacity, positions)?.narrow(
+                let device = cache.key_bias.device();
+                let stored = cache.keys()?.narrow(0, slot * self.capacity, positions)?.narrow(
                     1,
                     head * width,
                     width,
                 )?;
-                let [queries, keys] = [queries, keys].map(|part| part.contiguous()?.to_dtype(DType::F32));
+                let [queries, stored] =
+                    [queries, &stored].map(|part| part.contiguous()?.to_dtype(DType::F32));
                 let bias = cache.key_bias.narrow(0, slot * self.capacity, positions)?;
-                (queries?.matmul(&keys?.t()?)? / (width as f64).sqrt())?.broadcast_add(&bias)
+                let bias = (bias - Tensor::new(log_lengths, device)?)?;
+                let scores =
+                    (queries?.matmul(&stored?.t()?)? / (width as f64).sqrt())?.broadcast_add(&bias)?;
+                softmax_last_dim(&scores.index_select(&Tensor::new(keys, device)?, 1)?)
             }
         }
     }
 }
 
-fn stored(slots: &[Vec<Head>], slot: usize) -> Result<&[Head]> {
+impl Slot {
+    fn heads(&self) -> Option<&[Head]> {
+        if let Self::Projected(heads) = self { Some(heads) } else { None }
+    }
+
+    fn features(&self) -> Option<&Features> {
+        if let Self::Absorbed(_, features) = self { Some(features) } else { None }
+    }
+}
+
+/// What the slot held is freed first, so that what comes next can take its place in memory.
+fn emptied(slots: &mut Vec<Option<Slot>>, slot: usize) -> &mut Option<Slot> {
+    slots.resize_with(slots.len().max(slot + 1), || None);
+    slots[slot] = None;
+    &mut slots[slot]
+}
+
+fn stored(slots: &[Option<Slot>], slot: usize) -> Result<&Slot> {
     match slots.get(slot) {
-        Some(heads) if !heads.is_empty() => Ok(heads),
+        Some(Some(stored)) => Ok(stored),
         _ => bail!("nothing has been encoded into slot {slot}"),
     }
+}
+
+/// Each query has one of `slots`, which all have the same form.
+fn attend_alike(isa: Isa, output: &Tensor, queries: &Tensor, slots: &[&Slot]) -> Result<()> {
+    if let [Slot::Absorbed(absorber, _), ..] = slots {
+        let features = slots.iter().filter_map(|slot| slot.features()).collect();
+        return output.inplace_op2(queries, &AbsorbedAttention { absorber, features });
+    }
+    let runs = slots.chunk_by(|a, b| std::ptr::eq(*a, *b));
+    let runs = runs.filter_map(|run| Some((run.len(), run[0].heads()?))).collect();
+    output.inplace_op2(queries, &PackedAttention { isa, runs })
 }
 
 struct PackedAttention<'a> {
@@ -131,17 +190,41 @@ impl InplaceOp2 for PackedAttention<'_> {
     }
 }
 
-struct PackedScores<'a>(Isa, &'a Head);
+#[derive(Clone, Copy)]
+struct PackedWeights<'a> {
+    isa: Isa,
+    slot: &'a Slot,
+    head: usize,
+    log_lengths: &'a [f32],
+    keys: &'a [u32],
+}
 
-impl CustomOp1 for PackedScores<'_> {
+impl CustomOp1 for PackedWeights<'_> {
     fn name(&self) -> &'static str {
-        "packed-attention-scores"
+        "packed-attention-weights"
     }
 
     fn cpu_fwd(&self, input: &CpuStorage, layout: &Layout) -> Result<(CpuStorage, Shape)> {
-        let (queries, width) = (views::rows(input, layout)?, self.1.padded_positions());
+        let (Self { isa, slot, head, log_lengths, keys }, queries) = (*self, views::rows(input, layout)?);
+        let width = log_lengths.len().next_multiple_of(LANES);
         let mut scores = vec![0.0; queries.count() * width];
-        self.1.score(self.0, queries, &mut RowsMut::dense(&mut scores, width), &mut OperandBuffer::default());
-        Ok((CpuStorage::F32(scores), (queries.count(), width).into()))
+        let mut target = RowsMut::dense(&mut scores, width);
+        match slot {
+            Slot::Projected(heads) => {
+                heads[head].score(isa, queries, &mut target, &mut OperandBuffer::default())
+            }
+            Slot::Absorbed(absorber, features) => absorber.score(features, head, queries, target),
+        }
+        let mut weights = Vec::with_capacity(queries.count() * keys.len());
+        let mut row = vec![0.0; keys.len().next_multiple_of(LANES)];
+        for scores in scores.chunks(width) {
+            row[keys.len()..].fill(f32::NEG_INFINITY);
+            for (score, &key) in row.iter_mut().zip(keys) {
+                *score = scores[key as usize] - log_lengths[key as usize];
+            }
+            let inverse = 1.0 / isa.run(Exponentiate(&mut row));
+            weights.extend(row[..keys.len()].iter().map(|weight| weight * inverse));
+        }
+        Ok((CpuStorage::F32(weights), (queries.count(), keys.len()).into()))
     }
 }

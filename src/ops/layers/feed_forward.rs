@@ -2,11 +2,14 @@
 
 use std::slice::ChunksMut;
 
-use candle_core::{Result, Tensor};
+use candle_core::{CpuStorage, InplaceOp1, Layout, Result, Tensor, bail};
+use rayon::prelude::*;
 
 use super::duplicates::Duplicates;
+use super::linear::{PackedLinear, block_rows};
+use super::scratch::{Scratch, with_scratch};
 use super::{Backend, Finish, Linear, Norm, Storage, WeightSource};
-use crate::simd::LANES;
+use crate::simd::{LANES, Rows, RowsMut, at_least};
 
 const ROWS_AT_ONCE: usize = 8;
 
@@ -52,14 +55,53 @@ impl FeedForward {
         })
     }
 
-    /// `hidden` is room for every neuron's output.
-    pub(crate) fn add(&self, state: &Tensor, hidden: &Tensor) -> Result<()> {
+    /// `room` gives a tensor for the neurons' outputs, of the width that it is asked for, if one is needed.
+    pub(crate) fn add(&self, state: &Tensor, room: impl FnOnce(usize) -> Result<Tensor>) -> Result<()> {
+        if let Some(up) = self.up.packed(Some(&self.norm), Finish::Gelu) {
+            let downs =
+                self.downs.iter().filter_map(|(count, down)| Some((*count, down.packed(None, Finish::Add)?)));
+            return state.inplace_op1(&PackedFeedForward { up, downs: downs.collect() });
+        }
         let (neurons, mut first) = (self.downs.iter().map(|down| down.0).sum(), 0);
-        self.up.write(&hidden.narrow(1, 0, neurons)?, state, Some(&self.norm), Finish::Gelu)?;
+        let hidden = room(neurons)?;
+        self.up.write(&hidden, state, Some(&self.norm), Finish::Gelu)?;
         for (count, down) in &self.downs {
             down.write(state, &hidden.narrow(1, first, *count)?, None, Finish::Add)?;
             first += count;
         }
+        Ok(())
+    }
+}
+
+/// Takes each block of rows through both layers, so that the neurons' outputs never leave the cache.
+struct PackedFeedForward<'a> {
+    up: PackedLinear<'a>,
+    downs: Vec<(usize, PackedLinear<'a>)>,
+}
+
+impl InplaceOp1 for PackedFeedForward<'_> {
+    fn name(&self) -> &'static str {
+        "packed-feed-forward"
+    }
+
+    fn cpu_fwd(&self, state: &mut CpuStorage, layout: &Layout) -> Result<()> {
+        let ((count, width), neurons) = (layout.shape().dims2()?, self.up.outputs());
+        let (CpuStorage::F32(state), Some((start, end))) = (state, layout.contiguous_offsets()) else {
+            bail!("a CPU's state is contiguous f32")
+        };
+        state[start..end].par_chunks_mut(block_rows(count) * width).with_max_len(1).for_each(|block| {
+            with_scratch(|Scratch { floats, .. }| {
+                let (hidden, mut first) = (at_least(floats, block.len() / width * neurons), 0);
+                self.up.multiply(Rows::dense(block, width), RowsMut::dense(hidden, neurons));
+                for (count, down) in &self.downs {
+                    down.multiply(
+                        Rows::dense(hidden, neurons).columns(first..first + count),
+                        RowsMut::dense(block, width),
+                    );
+                    first += count;
+                }
+            });
+        });
         Ok(())
     }
 }

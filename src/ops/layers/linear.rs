@@ -5,10 +5,11 @@ use std::cell::Cell;
 use candle_core::{CpuStorage, InplaceOp2, Layout, Result, Tensor};
 use rayon::prelude::*;
 
+use super::scratch::with_scratch;
 use super::{Backend, views};
 use crate::simd::{
-    Affine, BLOCK_ROWS, Finish, Isa, Matrix, NORM_EPSILON, Operand, OperandBuffer, Rounding, Rows, RowsMut,
-    SLAB, Storage, TILE_ROWS, at_least, multiply_slabs,
+    Affine, BLOCK_ROWS, Finish, Isa, Matrix, NORM_EPSILON, Operand, Rounding, Rows, RowsMut, SLAB, Storage,
+    TILE_ROWS, at_least, multiply_slabs,
 };
 
 /// With fewer rows than this for each, threads share the weights instead of the rows.
@@ -100,6 +101,11 @@ impl Linear {
         Ok(Self::Packed { isa, slabs: map_slabs(source, pack)? })
     }
 
+    pub(super) fn packed<'a>(&'a self, norm: Option<&'a Norm>, finish: Finish) -> Option<PackedLinear<'a>> {
+        let Self::Packed { isa, slabs } = self else { return None };
+        Some(PackedLinear { isa: *isa, slabs, norm, finish })
+    }
+
     /// `output = finish(norm(input) · weightᵀ + bias)`.
     pub(crate) fn write(
         &self,
@@ -124,19 +130,21 @@ pub(super) struct PackedLinear<'a> {
     pub(super) finish: Finish,
 }
 
-impl PackedLinear<'_> {
+impl<'a> PackedLinear<'a> {
+    /// With nothing fused in.
+    pub(super) fn plain(isa: Isa, slabs: &'a [Matrix]) -> Self {
+        Self { isa, slabs, norm: None, finish: Finish::Store }
+    }
+
     pub(super) fn outputs(&self) -> usize {
         self.slabs.iter().map(Matrix::outputs).sum()
     }
 
     pub(super) fn with_operand<T>(&self, input: Rows, then: impl FnOnce(Operand) -> T) -> T {
-        // Taken out and put back, since a thread that waits for others may pick up more work meanwhile.
-        thread_local!(static BUFFER: Cell<OperandBuffer> = Cell::default());
-        let mut buffer = BUFFER.take();
         let rounding = self.slabs.first().map_or(Rounding::None, |slab| slab.needs(Rounding::Coarse));
-        let result = then(buffer.prepare(self.isa, input, self.norm.map(Norm::affine), rounding));
-        BUFFER.set(buffer);
-        result
+        with_scratch(|scratch| {
+            then(scratch.operand.prepare(self.isa, input, self.norm.map(Norm::affine), rounding))
+        })
     }
 
     /// Shares the weights among the threads, so that each weight is read from memory once.
@@ -148,17 +156,17 @@ impl PackedLinear<'_> {
         tasks.into_par_iter().with_max_len(1).for_each(multiply);
     }
 
-    /// Gives each thread as many blocks of rows. One that runs out of them takes columns from another's.
-    fn by_rows(&self, input: Rows, mut output: RowsMut) {
-        let threads = rayon::current_num_threads().min(input.count() / FEWEST_ROWS).max(1);
-        let blocks = input.count().div_ceil(BLOCK_ROWS).next_multiple_of(threads).max(1);
-        let share = input.count().div_ceil(blocks).next_multiple_of(TILE_ROWS).max(1);
-        let task =
-            |first: usize| (input.rows(first..input.count().min(first + share)), output.take_rows(share));
-        let tasks: Vec<_> = (0..input.count()).step_by(share).map(task).collect();
-        let multiply = |(input, output)| self.with_operand(input, |input| self.by_columns(input, output));
-        tasks.into_par_iter().with_max_len(1).for_each(multiply);
+    /// A block of rows. A thread that has run out of its own takes some of the columns.
+    pub(super) fn multiply(&self, input: Rows, output: RowsMut) {
+        self.with_operand(input, |input| self.by_columns(input, output));
     }
+}
+
+/// The size of the blocks that give each thread as many of `count` rows.
+pub(super) fn block_rows(count: usize) -> usize {
+    let threads = rayon::current_num_threads().min(count / FEWEST_ROWS).max(1);
+    let blocks = count.div_ceil(BLOCK_ROWS).next_multiple_of(threads).max(1);
+    count.div_ceil(blocks).next_multiple_of(TILE_ROWS).max(1)
 }
 
 impl InplaceOp2 for PackedLinear<'_> {
@@ -174,8 +182,12 @@ impl InplaceOp2 for PackedLinear<'_> {
         layout: &Layout,
     ) -> Result<()> {
         let input = views::rows(input, layout)?;
-        let output = views::rows_mut(output, output_layout, input.count(), self.outputs())?;
-        self.by_rows(input, output);
+        let mut output = views::rows_mut(output, output_layout, input.count(), self.outputs())?;
+        let share = block_rows(input.count());
+        let task =
+            |first: usize| (input.rows(first..input.count().min(first + share)), output.take_rows(share));
+        let tasks: Vec<_> = (0..input.count()).step_by(share).map(task).collect();
+        tasks.into_par_iter().with_max_len(1).for_each(|(input, output)| self.multiply(input, output));
         Ok(())
     }
 }

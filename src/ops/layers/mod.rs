@@ -2,6 +2,7 @@
 //!
 //! Activations are `[rows, width]` tensors, and each layer writes into a tensor that the caller keeps.
 
+mod absorbed;
 mod attention;
 mod backend;
 mod cross_cache;
@@ -15,11 +16,13 @@ mod joining;
 mod kv_cache;
 mod linear;
 mod positions;
+mod scratch;
 #[cfg(test)]
 mod tests;
 mod views;
 mod vocabulary;
 
+pub(crate) use absorbed::{Absorber, Features};
 pub(crate) use attention::{Sequences, self_attention};
 pub(crate) use backend::Backend;
 pub(crate) use cross_cache::CrossCache;

@@ -1,6 +1,7 @@
 //! The packed layers against their dense twins.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use candle_core::{DType, Device, Result, Tensor};
 use rand::rngs::StdRng;
@@ -106,7 +107,7 @@ fn a_feed_forward_block_matches_with_its_copied_neurons_merged() {
             let (down, state) = ((random(4, 48, 320) + 0.5)?, random(5, rows, 48));
             let parameters = ((&up as _, bias), (&down as _, values(&random(6, 1, 48))));
             let block = FeedForward::load_merging(backend, norm(backend, 48)?, parameters.0, parameters.1)?;
-            block.add(&state, &backend.zeros(rows, 320)?)?;
+            block.add(&state, |neurons| backend.zeros(rows, neurons))?;
             Ok(state)
         });
     }
@@ -180,19 +181,39 @@ fn a_key_with_a_log_weight_stands_for_that_many_copies() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn cross_attention_and_its_scores_match_for_slots_of_different_lengths() {
-    assert_like_twin(|backend| {
-        let (mut cache, lengths) = (CrossCache::new(backend, 64, 2, 400)?, [37, 400, 1]);
-        for (slot, length) in [(0, 90), (2, 1), (1, 400), (0, 37)] {
-            cache.store(slot, &random(length, length, 128), &values(&random(slot, 1, length)))?;
+/// The slots that `is_shared` hold only their features, where the backend can do that.
+fn cross_attention(backend: &Backend, is_shared: [bool; 3]) -> Result<Tensor> {
+    let (mut cache, lengths) = (CrossCache::new(backend, 96, 3, 400)?, [37, 400, 1]);
+    let (weights, bias) = ((random(3, 192, 96) / 8.0)?, values(&random(4, 1, 192)));
+    let absorber = Absorber::load(backend, &weights, &bias[96..], 3)?.map(Arc::new);
+    let projection = Linear::load(backend, &weights, bias)?;
+    for (slot, length) in [(0, 90), (2, 1), (1, 400), (0, 37)] {
+        // The columns differ in their means and their deviations.
+        let features = random(length, length, 96).broadcast_mul(&random(6, 1, 96).exp()?)?;
+        let (features, key_bias) =
+            (features.broadcast_add(&random(7, 1, 96))?, values(&random(slot, 1, length)));
+        if let Some(absorber) = absorber.as_ref().filter(|_| is_shared[slot]) {
+            cache.share(slot, absorber, &Arc::new(Features::pack(absorber, &features, &key_bias)?))?;
+        } else {
+            let pairs = backend.zeros(length, 192)?;
+            projection.write(&pairs, &features, None, Finish::Store)?;
+            cache.store(slot, &pairs, &key_bias)?;
         }
-        let reads = [1, 1, 1, 0, 2, 0, 0].map(|slot| (slot, lengths[slot]));
-        let (queries, output) = (random(5, reads.len(), 64), backend.zeros(reads.len(), 64)?);
-        cache.attend(&output, &queries, &cross_reads(400, &reads)?)?;
-        let weights = candle_nn::ops::softmax_last_dim(&cache.scores(1, 1, &queries, 21)?.contiguous()?)?;
-        Tensor::cat(&[output, weights], 1)
-    });
+    }
+    let slots = [1; 53].into_iter().chain([0, 2, 0, 0, 1]);
+    let reads: Vec<_> = slots.map(|slot| (slot, lengths[slot])).collect();
+    let (queries, output) = ((random(5, reads.len(), 96) * 4.0)?, backend.zeros(reads.len(), 96)?);
+    cache.attend(&output, &queries, &cross_reads(400, &reads)?)?;
+    let (runs, keys): (Vec<u32>, _) = ((1..=400).collect(), [0, 1, 1, 2, 2, 2, 17, 399]);
+    let weights = cache.weights((1, 2), &queries.narrow(1, 64, 32)?, &runs, &keys)?;
+    Tensor::cat(&[output, weights], 1)
+}
+
+#[test]
+fn cross_attention_and_its_weights_match_for_slots_of_different_lengths_and_forms() {
+    for is_shared in [[false; 3], [true; 3], [true, false, true], [false, true, false]] {
+        assert_like_twin(|backend| cross_attention(backend, is_shared));
+    }
 }
 
 #[test]

@@ -12,6 +12,8 @@ use crate::simd::{Finish, Isa, Kernel, LANES, Matrix, Rows, SLAB, Storage, Vecto
 /// How many of each row's best logits an `Int8` projection computes again from finer values.
 /// Where the model is unsure, a few dozen share the probability.
 const RESCORED: usize = 64;
+/// Those that are further below the best have next to none of it, and are left as they are.
+const RESCORED_RANGE: f32 = 10.0;
 
 /// An `[ids, width]` table that serves as embeddings, as the projection, or as both.
 pub(crate) enum Vocabulary {
@@ -176,7 +178,7 @@ impl Vocabulary {
     pub(crate) fn project(&self, logits: &Tensor, states: &Tensor, norm: &Norm) -> Result<()> {
         match self {
             Self::Packed { isa, slabs, table } => {
-                let linear = PackedLinear { isa: *isa, slabs, norm: Some(norm), finish: Finish::Store };
+                let linear = PackedLinear { norm: Some(norm), ..PackedLinear::plain(*isa, slabs) };
                 logits.inplace_op2(states, &Projection { linear, table })
             }
             Self::Dense { table, bias, .. } => {
@@ -236,8 +238,12 @@ impl Kernel for Rescore<'_> {
 
     #[inline(always)]
     fn run<V: Vector>(self) {
+        let mut top = V::splat(f32::NEG_INFINITY);
+        for values in self.logits.as_chunks().0 {
+            top = V::load(values).max(top);
+        }
         // Ascending, so the first is the one to beat.
-        let mut leaders = [(f32::NEG_INFINITY, usize::MAX); RESCORED];
+        let mut leaders = [(top.max_lane() - RESCORED_RANGE, usize::MAX); RESCORED];
         for (chunk, values) in self.logits.as_chunks().0.iter().enumerate() {
             let mut ahead = V::load(values).greater_mask(V::splat(leaders[0].0));
             while ahead != 0 {

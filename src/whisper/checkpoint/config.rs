@@ -73,6 +73,10 @@ fn parse<T: DeserializeOwned>(object: &Map<String, Value>, path: &Path) -> Resul
 }
 
 impl Config {
+    pub(crate) fn decoder_head_width(&self) -> usize {
+        self.sizes.d_model / self.sizes.decoder_attention_heads
+    }
+
     pub(crate) fn read(files: &ModelFiles) -> Result<Self, Error> {
         let mut object = read_object(&files.config)?;
         let mut config: Self = parse(&object, &files.config)?;

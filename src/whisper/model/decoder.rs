@@ -1,11 +1,14 @@
 //! Tokens and audio features to logits.
 
+use std::sync::Arc;
+
 use candle_core::{Result, Tensor};
 
 use super::blocks::{Attention, Loader, Workspace};
 use crate::Error;
 use crate::ops::layers::{
-    Backend, CrossCache, FeedForward, Finish, Indices, KvCache, Linear, Norm, Reads, Sequences, Vocabulary,
+    Absorber, Backend, CrossCache, Features, FeedForward, Finish, Indices, KvCache, Linear, Norm, Reads,
+    Sequences, Vocabulary,
 };
 use crate::whisper::checkpoint::Config;
 
@@ -23,6 +26,8 @@ struct Layer {
     cross: Attention,
     /// Projects the audio's features to keys and values.
     cross_kv: Linear,
+    /// The same weights, where they can be used without that.
+    absorber: Option<Arc<Absorber>>,
     feed_forward: FeedForward,
 }
 
@@ -50,7 +55,15 @@ impl Decoder {
         };
         let layer = |name: &str| {
             let cross = format!("{name}.encoder_attn");
+            let pairs = ["k", "v"].map(|part| format!("{cross}.{part}_proj.weight"));
+            let absorber = Absorber::load(
+                loader.backend,
+                &loader.weights.stack(&pairs, &[width, width])?,
+                &loader.weights.values(&format!("{cross}.v_proj.bias"), &[width])?,
+                sizes.decoder_attention_heads,
+            )?;
             Ok(Layer {
+                absorber: absorber.map(Arc::new),
                 own: Attention::load(loader, &format!("{name}.self_attn"), &["q_proj", "k_proj", "v_proj"])?,
                 cross: Attention::load(loader, &cross, &["q_proj"])?,
                 cross_kv: loader.linear(&cross, &["k_proj", "v_proj"], &[width, width])?,
@@ -102,6 +115,23 @@ impl Decoder {
         Ok(())
     }
 
+    /// Gives every layer one window's `features` themselves, in its slot. Returns false if the backend cannot.
+    pub(super) fn share_features(
+        &self,
+        caches: &mut [LayerCache],
+        slot: usize,
+        (features, sequences): (&Tensor, &Sequences),
+    ) -> Result<bool> {
+        let absorbers: Vec<_> = self.layers.iter().filter_map(|layer| layer.absorber.as_ref()).collect();
+        let Some(first) = absorbers.first() else { return Ok(false) };
+        let features = Arc::new(Features::pack(first, features, &sequences.key_bias)?);
+        absorbers
+            .iter()
+            .zip(caches)
+            .try_for_each(|(absorber, cache)| cache.cross.share(slot, absorber, &features))?;
+        Ok(true)
+    }
+
     /// Each token's last state. `watch` sees each layer's index, cross-attention cache and queries.
     pub(super) fn forward(
         &self,
@@ -112,7 +142,6 @@ impl Decoder {
         mut watch: impl FnMut(usize, &CrossCache, &Tensor) -> Result<()>,
     ) -> Result<Tensor> {
         let (rows, width) = (pass.rows, config.sizes.d_model);
-        let hidden = workspace.wide.view(backend, rows, config.decoder_ffn_dim)?;
         let projected = workspace.wide.view(backend, rows, 3 * width)?;
         let queries = workspace.wide.view(backend, rows, width)?;
         let (own_queries, own_pairs) =
@@ -131,7 +160,7 @@ impl Decoder {
             cache.cross.attend(&buffers.mixed, &queries, &pass.cross_reads)?;
             layer.cross.add_mixed(&buffers)?;
 
-            layer.feed_forward.add(&buffers.state, &hidden)?;
+            layer.feed_forward.add(&buffers.state, |neurons| workspace.wide.view(backend, rows, neurons))?;
         }
         Ok(buffers.state)
     }

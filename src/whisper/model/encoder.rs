@@ -111,7 +111,6 @@ impl Encoder {
                 sequences = lay_out(windows)?;
             }
             let ((attention, feed_forward), rows) = (layer?, sequences.rows());
-            let hidden = workspace.wide.view(backend, rows, config.encoder_ffn_dim)?;
             let projected = workspace.wide.view(backend, rows, 3 * width)?;
             let buffers = workspace.buffers(backend, rows, width)?;
             attention.project(&projected, &buffers.state)?;
@@ -123,7 +122,7 @@ impl Encoder {
                 &sequences,
             )?;
             attention.add_mixed(&buffers)?;
-            feed_forward.add(&buffers.state, &hidden)?;
+            feed_forward.add(&buffers.state, |neurons| workspace.wide.view(backend, rows, neurons))?;
         }
         Ok((self.norm.apply(&state.narrow(0, 0, sequences.rows())?)?, sequences))
     }

@@ -7,6 +7,7 @@ mod encoder;
 mod folding;
 mod session;
 mod start_scores;
+mod trace;
 
 pub(crate) use folding::{Folding, Positions};
 pub(crate) use session::{Alignment, Session};

@@ -1,6 +1,7 @@
 //! The model's caches: a slot for each window, and a row for each sequence.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use candle_core::{D, DType, Result, Tensor};
@@ -9,9 +10,10 @@ use candle_nn::ops::softmax_last_dim;
 use super::blocks::Workspace;
 use super::decoder::{Decoder, LayerCache, Pass};
 use super::encoder::Window;
+use super::trace::{CONTROL_ROWS, Trace};
 use super::{Positions, StartScores, Whisper};
 use crate::decode::{Feed, Model};
-use crate::ops::layers::{CrossCache, IndexBuffer, Reads};
+use crate::ops::layers::{Backend, CrossCache, IndexBuffer, Reads};
 use crate::time::EncoderFrames;
 
 /// Rows projected at once when every token's probability is wanted.
@@ -23,12 +25,18 @@ struct Slot {
     /// The self-attention entries that its rows have written.
     entries: Vec<u32>,
     start_scores: StartScores,
+    /// Several rows will read each key and value, so that those are worth computing.
+    has_beams: bool,
+    /// Kept only on a CPU, since a GPU would have to stop and hand the queries over.
+    trace: Trace,
 }
 
 /// How a window's text lines up with its audio.
 pub(crate) struct Alignment {
     /// `[heads, tokens, positions]`: the alignment heads' attention to the audio's own positions.
     pub(crate) attention: Tensor,
+    /// The rows of it that predict the text, and what follows the text.
+    pub(crate) rows: Range<usize>,
     /// Of each text token, among the text tokens. Zeros, unless they were asked for.
     pub(crate) probabilities: Vec<f32>,
 }
@@ -64,8 +72,15 @@ impl Session {
     }
 
     /// Puts a window into `slot`. It may be encoded later, with others, but before the decoder's next pass.
-    pub(crate) fn encode(&mut self, slot: usize, mel: Vec<f32>, positions: Positions) -> Result<()> {
+    pub(crate) fn encode(
+        &mut self,
+        slot: usize,
+        mel: Vec<f32>,
+        positions: Positions,
+        has_beams: bool,
+    ) -> Result<()> {
         self.slots.resize(self.slots.len().max(slot + 1), Slot::default());
+        self.slots[slot].has_beams = has_beams;
         self.queued.insert(slot, Window { mel, positions });
         if self.queued.len() >= self.model.backend.encoder_batch() { self.encode_queued() } else { Ok(()) }
     }
@@ -77,8 +92,17 @@ impl Session {
         let (slots, mut windows): (Vec<_>, Vec<_>) = std::mem::take(&mut self.queued).into_iter().unzip();
         let Whisper { backend, config, encoder, decoder, .. } = &*self.model;
         let (features, sequences) = encoder.forward(&self.model, &mut self.workspace, &mut windows)?;
-        let pairs = self.workspace.wide.view(backend, sequences.rows(), 2 * config.sizes.d_model)?;
-        decoder.fill_cross_caches(&mut self.caches, &slots, (&features, &sequences), &pairs)?;
+        let encoded = (&features, &sequences);
+        let is_shared = match slots[..] {
+            [slot] if !self.slots[slot].has_beams => {
+                decoder.share_features(&mut self.caches, slot, encoded)?
+            }
+            _ => false,
+        };
+        if !is_shared {
+            let pairs = self.workspace.wide.view(backend, sequences.rows(), 2 * config.sizes.d_model)?;
+            decoder.fill_cross_caches(&mut self.caches, &slots, encoded, &pairs)?;
+        }
         slots
             .into_iter()
             .zip(windows)
@@ -117,28 +141,22 @@ impl Session {
         let model = Arc::clone(&self.model);
         let tokens = [prefix, text, &[model.tokens.end]].concat();
         self.encode_queued()?;
-        // A position is scored as the row that stands for it is, without the weight of that row's run.
-        let (folded, device) = (&self.slots[slot].positions, model.backend.device());
-        let (rows, log_weights) = (
-            Tensor::from_iter(folded.rows().take(positions), device)?,
-            Tensor::new(folded.log_weights(), device)?,
-        );
-        let mut heads = Vec::new();
+        let folded = self.slots[slot].positions.clone();
+        let (keys, mut heads) = (folded.rows().take(positions).collect::<Vec<_>>(), Vec::new());
+        let width = model.config.decoder_head_width();
         let watch = |layer: usize, cache: &CrossCache, queries: &Tensor| {
             for &(_, head) in model.config.alignment_heads.iter().filter(|head| head.0 == layer) {
-                let scores = cache
-                    .scores(slot, head, queries, log_weights.elem_count())?
-                    .broadcast_sub(&log_weights)?;
-                heads.push(softmax_last_dim(&scores.index_select(&rows, 1)?)?);
+                let queries = queries.narrow(1, head * width, width)?;
+                heads.push(cache.weights((slot, head), &queries, &folded.lengths, &keys)?);
             }
             Ok(())
         };
         let states = self
             .forward(&[Feed { tag: slot, row: self.rows.len() - 1, position: 0, tokens: &tokens }], watch)?;
 
-        let attention = Tensor::stack(&heads, 0)?;
+        let (attention, rows) = (Tensor::stack(&heads, 0)?, prefix.len() - 1..prefix.len() + text.len());
         if !is_scored {
-            return Ok(Alignment { attention, probabilities: vec![0.0; text.len()] });
+            return Ok(Alignment { attention, rows, probabilities: vec![0.0; text.len()] });
         }
         let mut chosen = Vec::with_capacity(text.len());
         for ids in text.chunks(PROJECTED_ROWS) {
@@ -148,7 +166,60 @@ impl Session {
             let ids = Tensor::from_slice(ids, (ids.len(), 1), logits.device())?;
             chosen.extend(among_text.gather(&ids, D::Minus1)?.flatten_all()?.to_vec1::<f32>()?);
         }
-        Ok(Alignment { attention, probabilities: chosen })
+        Ok(Alignment { attention, rows, probabilities: chosen })
+    }
+
+    /// The same for the tokens that a slot has just `written`, unscored, from where it listened as it wrote them.
+    /// `None` if that is not known.
+    pub(crate) fn recall(
+        &self,
+        slot: usize,
+        written: &[u32],
+        EncoderFrames(positions): EncoderFrames,
+    ) -> Result<Option<Alignment>> {
+        let (Slot { positions: folded, trace, .. }, model) = (&self.slots[slot], &self.model);
+        let Some(rows) = trace.rows(written, model.tokens.end) else { return Ok(None) };
+        let keys: Vec<_> = folded.rows().take(positions).collect();
+        let weights = |(index, &(layer, head)): (usize, &(usize, usize))| {
+            self.caches[layer].cross.weights(
+                (slot, head),
+                &trace.queries(index, &rows)?,
+                &folded.lengths,
+                &keys,
+            )
+        };
+        let heads: Vec<_> =
+            model.config.alignment_heads.iter().enumerate().map(weights).collect::<Result<_>>()?;
+        let (rows, attention) = (CONTROL_ROWS..rows.len(), Tensor::stack(&heads, 0)?);
+        Ok(Some(Alignment { attention, probabilities: vec![0.0; rows.len() - 1], rows }))
+    }
+
+    /// A pass whose queries are added to each slot's trace.
+    fn forward_traced(&mut self, feeds: &[Feed]) -> Result<Tensor> {
+        let (model, mut layers) = (Arc::clone(&self.model), Vec::new());
+        let (config, is_on_cpu) = (&model.config, matches!(model.backend, Backend::Packed { .. }));
+        let states = self.forward(feeds, |layer, _, queries| {
+            if is_on_cpu && config.alignment_heads.iter().any(|head| head.0 == layer) {
+                layers.push((layer, queries.flatten_all()?.to_vec1::<f32>()?));
+            }
+            Ok(())
+        })?;
+        let mut own = 0..0;
+        for feed in feeds {
+            let slot = &mut self.slots[feed.tag];
+            own = own.end..own.end + feed.tokens.len() * config.sizes.d_model;
+            // A trace that is not of one sequence from its start stays empty.
+            if feed.position != slot.trace.tokens.len() {
+                slot.trace = Trace::default();
+            }
+            if is_on_cpu && feed.position == slot.trace.tokens.len() {
+                slot.trace.tokens.extend(feed.tokens);
+                layers
+                    .iter()
+                    .for_each(|(layer, queries)| slot.trace.record(config, *layer, &queries[own.clone()]));
+            }
+        }
+        Ok(states)
     }
 
     fn forward(
@@ -197,7 +268,7 @@ fn probabilities(logits: &Tensor) -> Result<Tensor> {
 
 impl Model for Session {
     fn next_logits(&mut self, feeds: &[Feed]) -> Result<Tensor> {
-        let mut states = self.forward(feeds, |_, _, _| Ok(()))?;
+        let mut states = self.forward_traced(feeds)?;
         let Whisper { backend, tokens, decoder, .. } = &*self.model;
 
         // Only each feed's last token is projected, and a prompt's start token, where no-speech is read.
