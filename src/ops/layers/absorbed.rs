@@ -2,7 +2,7 @@
 //!
 //! A score is `q · (Wk x) = (Wkᵀ q) · x`, and a head's output is `Σ p (Wv x + b) = Wv (Σ p x) + b`. So a query can
 //! absorb the key projection, and the value projection can wait for the sum. Each token then takes more
-//! multiplications, but one small copy of the features serves every head and layer, and stays in the CPU's cache.
+//! multiplications, but nothing is projected beforehand, and one small copy of the features serves every layer.
 
 use candle_core::{CpuStorage, InplaceOp2, Layout, Result, Storage as TensorStorage, Tensor, bail};
 use rayon::prelude::*;
