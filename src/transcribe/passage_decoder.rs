@@ -85,8 +85,11 @@ impl PassageDecoder {
         frames: Range<MelFrames>,
     ) -> Result<(), Error> {
         let Settings { model, options, .. } = settings;
-        let folding =
-            if self.voted == Some(frames.clone()) { model.folding.for_language() } else { model.folding };
+        let folding = match model.tokens.language_code(self.language) {
+            _ if self.voted == Some(frames.clone()) => model.folding.for_language(),
+            "en" => model.folding.for_english(),
+            _ => model.folding,
+        };
         let frames = self.passage.heard(frames);
         let may_fold = !(self.starts_unfolded && frames.start == MelFrames(0))
             && self.count(&[Change::Unfold, Change::UnboostAndUnfold]) == 0;

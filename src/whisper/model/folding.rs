@@ -20,8 +20,9 @@ pub(super) const JOINING_LAYER: usize = 2;
 pub(crate) struct Folding {
     /// Padding positions after the audio that are kept one by one.
     margin: usize,
-    /// The length of the runs after those.
+    /// The length of the runs after those, and the same for speech that is known to be English.
     run: usize,
+    english_run: usize,
     /// Whether a run takes the mean of its positional embeddings, and not the middle one.
     averages: bool,
     /// Positions that always have a row of their own.
@@ -32,17 +33,25 @@ pub(crate) struct Folding {
     keeps_language: bool,
 }
 
-const USUAL: Folding =
-    Folding { margin: 25, run: 8, averages: false, sinks: &[], join_limit: Some(0.3), keeps_language: true };
+const USUAL: Folding = Folding {
+    margin: 25,
+    run: 8,
+    english_run: 8,
+    averages: false,
+    sinks: &[],
+    join_limit: Some(0.3),
+    keeps_language: true,
+};
 
-/// base bears longer runs.
-const BASE: Folding = Folding { run: 16, ..USUAL };
+/// base bears longer runs in English. In other languages, where it is less sure, they cost it a third of a point.
+const BASE: Folding = Folding { english_run: 16, ..USUAL };
 
 /// large-v3-turbo bears far longer runs, if it keeps its attention sinks: without them it loops or skips. They are
 /// the padding positions whose state most often grows thirtyfold in layer 21.
 const TURBO: Folding = Folding {
     margin: 10,
     run: 64,
+    english_run: 64,
     averages: true,
     sinks: &[532, 537, 538, 565, 566, 732, 733, 825, 971, 972, 1455],
     keeps_language: false,
@@ -66,6 +75,10 @@ impl Folding {
     /// For a window whose language is to be detected.
     pub(crate) fn for_language(self) -> Self {
         if self.keeps_language { self } else { Self { join_limit: None, ..USUAL } }
+    }
+
+    pub(crate) fn for_english(self) -> Self {
+        Self { run: self.english_run, ..self }
     }
 
     /// The positions of `frames` of audio and of the padding after them.
@@ -154,8 +167,9 @@ mod tests {
             assert!(!folding.positions(MelFrames(frames), false, false).is_folded());
         }
         assert_eq!(
-            [USUAL, TURBO].map(|it| it.positions(MelFrames(700), true, false).lengths.len()),
-            [516, 393]
+            [USUAL, BASE, BASE.for_english(), TURBO]
+                .map(|it| it.positions(MelFrames(700), true, false).lengths.len()),
+            [516, 516, 446, 393]
         );
     }
 }
