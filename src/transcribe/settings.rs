@@ -14,7 +14,7 @@ use crate::whisper::gpu;
 use crate::whisper::model::Whisper;
 use crate::whisper::rules::TimestampGrammar;
 
-/// On a CPU, the default batch takes about this much for cross-attention keys and values.
+/// On a CPU, the default batch takes about this much for what the decoder attends to.
 const CPU_BATCH_BYTES: usize = 384 << 20;
 /// The most windows in it, and the most when each has only its features.
 const CPU_WINDOWS: usize = 8;
@@ -26,7 +26,8 @@ const USUAL_BEAMS: usize = 5;
 /// The windows to decode together.
 fn default_batch_size(model: &Whisper, options: &Options) -> usize {
     if model.backend.shares_features() && !options.has_beams() {
-        return CPU_WINDOWS_OF_FEATURES.min(CPU_WINDOWS * USUAL_BEAMS / options.rows()).max(1);
+        let fitting = CPU_WINDOWS_OF_FEATURES.min(CPU_BATCH_BYTES / model.feature_window_bytes());
+        return fitting.min(CPU_WINDOWS * USUAL_BEAMS / options.rows()).max(1);
     }
     projected_batch_size(model, options.rows())
 }

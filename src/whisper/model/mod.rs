@@ -65,6 +65,12 @@ impl Whisper {
         self.config.sizes.max_target_positions / 2
     }
 
+    /// The bytes of one full window that has only its features, packed twice, and its text's keys and values in `f16`.
+    pub(crate) fn feature_window_bytes(&self) -> usize {
+        let sizes = &self.config.sizes;
+        (2 * sizes.max_source_positions + 4 * sizes.decoder_layers * self.max_length()) * sizes.d_model
+    }
+
     /// The bytes of one full window's cross-attention keys and values.
     pub(crate) fn window_bytes(&self) -> usize {
         let sizes = &self.config.sizes;
