@@ -117,6 +117,7 @@ pub(crate) trait Vector: Copy {
 
     /// Call it in a kernel's outermost function. Unless a local asks for an aligned stack, the compiler spills vectors
     /// across cache lines.
+    #[cfg(target_arch = "x86_64")]
     #[inline(always)]
     fn align_stack() {
         std::hint::black_box(&std::mem::MaybeUninit::<Self>::uninit());
