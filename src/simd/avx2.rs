@@ -236,9 +236,9 @@ impl<const VNNI: bool> Vector for Avx2<VNNI> {
     }
 
     #[inline(always)]
-    fn prefetch_far<T>(value: &T) {
+    fn prefetch_far<T>(address: *const T) {
         // SAFETY: every x86-64 CPU has it, and it only hints.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(value).cast()) }
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
     }
 
     #[inline(always)]

@@ -163,9 +163,9 @@ impl Vector for Avx512 {
     }
 
     #[inline(always)]
-    fn prefetch_far<T>(value: &T) {
+    fn prefetch_far<T>(address: *const T) {
         // SAFETY: every x86-64 CPU has it, and it only hints.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(value).cast()) }
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
     }
 
     #[inline(always)]
@@ -221,6 +221,12 @@ impl Vector for Avx512 {
         unsafe {
             _mm512_dpbusd_epi32(sums, weights, _mm512_set1_epi32(transmute::<[i8; 4], i32>(activations)))
         }
+    }
+
+    #[inline(always)]
+    fn int_rescale(sums: Self::Int, ratio: f32) -> Self::Int {
+        // SAFETY: the CPU has the features; see `Vector`.
+        unsafe { _mm512_cvtps_epi32(Self::int_finish(sums).mul(Self::splat(ratio)).0) }
     }
 
     #[inline(always)]

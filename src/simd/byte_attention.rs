@@ -250,7 +250,7 @@ fn add_products<V: Vector, const P: usize>(
     steps: [V; P],
     totals: &mut [[V; P]; TILE],
 ) {
-    let sums = int8::span_sums::<V, TILE, P>(span, panels, (&[], 0));
+    let sums = int8::span_sums::<V, TILE, P>(span, panels);
     for r in 0..TILE {
         for p in 0..P {
             let step = steps[p].mul(V::splat(span[0][r].scale));

@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use super::{LANES, Vector};
+use super::{Kernel, LANES, Vector};
 
 /// `f32`, `f16` or `bf16`.
 pub(crate) trait Element: Copy + Default + Send + Sync + 'static {
@@ -84,5 +84,34 @@ impl Element for bf16 {
     #[inline(always)]
     fn load<V: Vector>(values: &[Self; LANES]) -> V {
         V::load_bf16(values)
+    }
+}
+
+/// Copies values into as many `f32`s.
+pub(crate) struct Widen<'a, T>(pub(crate) &'a [T], pub(crate) &'a mut [f32]);
+
+impl<T: Element> Kernel for Widen<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<V: Vector>(self) {
+        let ((vectors, rest), (targets, last)) = (self.0.as_chunks(), self.1.as_chunks_mut());
+        for (values, target) in vectors.iter().zip(targets) {
+            T::load::<V>(values).store(target);
+        }
+        last.iter_mut().zip(rest).for_each(|(target, value)| *target = value.widen());
+    }
+}
+
+/// Whether no value is infinite or NaN.
+pub(crate) struct AreFinite<'a>(pub(crate) &'a [f32]);
+
+impl Kernel for AreFinite<'_> {
+    type Output = bool;
+
+    #[inline(always)]
+    fn run<V: Vector>(self) -> bool {
+        // With no early exit, this vectorises.
+        self.0.iter().fold(0, |largest, value| value.abs().to_bits().max(largest)) < f32::INFINITY.to_bits()
     }
 }

@@ -12,12 +12,12 @@
 //! is then about 1% off.
 //!
 //! Sums of 32 bits need neither bound. There a span of several blocks can share a scale and use the whole range of
-//! a byte, so that fewer instructions go on scaling.
+//! a byte, so that fewer instructions go on scaling. One sum then serves the whole row: between spans, it is changed
+//! from one's unit to the next one's.
 
 use std::array::from_fn;
 
 use super::math::{ROUNDER, round};
-use super::vector::CACHE_LINE;
 use super::{LANES, Rows, Vector};
 
 pub(super) const BLOCK: usize = 2 * LANES;
@@ -32,6 +32,9 @@ pub(super) const WEIGHT_LENGTH: f32 = 200.0;
 /// Rounding adds at most 1 to it.
 pub(super) const LARGEST_PAIR: f32 = 127.0;
 pub(super) const SMALLEST_SCALE: f32 = 1e-18;
+/// The scales before a span add up to at most this many of its own. Four blocks sum to at most 128 × 127 × 255, so 501
+/// such sums fit in 32 bits.
+const MOST_CARRIED: f32 = 500.0;
 
 /// Thirty-two quantised activations.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -42,8 +45,17 @@ pub(crate) struct Block {
     pub(super) scale: f32,
     /// In a span, that of the whole span. Only the first block has it and the scale.
     pub(super) offset: i32,
-    /// The scale as a multiple of its row's unit, in both halves. [`share_unit`] sets it.
+    /// After [`share_unit`], the scale as a multiple of its row's unit, in both halves. After [`chain_spans`], the
+    /// bits of [`Block::ratio`].
     pub(super) multiplier: i32,
+}
+
+impl Block {
+    /// The scale of the span before, over that of the span which it starts.
+    #[inline(always)]
+    pub(super) fn ratio(&self) -> f32 {
+        f32::from_bits(self.multiplier.cast_unsigned())
+    }
 }
 
 /// Thirty-two weights, each plus 128, for each of a panel's outputs: four of each output to a line.
@@ -56,26 +68,26 @@ pub(super) fn block_sums<V: Vector, const R: usize, const P: usize>(
     panels: [&WeightBlock; P],
 ) -> [[V::Int; P]; R] {
     let mut sums = start_sums::<V, R, P>(rows);
-    add_sums::<V, R, P>(&mut sums, rows, panels, &[]);
+    for quad in 0..QUADS {
+        add_quad::<V, R, P>(&mut sums, rows, panels, quad);
+    }
     sums
 }
 
-/// The same for a span. It is not empty, and each panel is at least as long. Each block fetches `pace` groups of the
-/// lines `ahead`, while they last: in a burst, they would stall the loop.
+/// The same for a span. It is not empty, and each panel is at least as long.
 #[inline(always)]
 pub(super) fn span_sums<V: Vector, const R: usize, const P: usize>(
     span: &[[Block; R]],
     panels: [&[WeightBlock]; P],
-    (ahead, pace): (&[[[u8; CACHE_LINE]; P]], usize),
 ) -> [[V::Int; P]; R] {
-    let own = |k: usize| ahead.get(k * pace..(k + 1) * pace).unwrap_or_default();
     if V::SPAN == 1 {
-        own(0).as_flattened().iter().for_each(V::prefetch_far);
         return V::int_block(&span[0], from_fn(|p| &panels[p][0]));
     }
     let mut sums = start_sums::<V, R, P>(&span[0]);
     for (k, rows) in span.iter().enumerate() {
-        add_sums::<V, R, P>(&mut sums, rows, from_fn(|p| &panels[p][k]), own(k));
+        for quad in 0..QUADS {
+            add_quad::<V, R, P>(&mut sums, rows, from_fn(|p| &panels[p][k]), quad);
+        }
     }
     sums
 }
@@ -91,22 +103,19 @@ fn start_sums<V: Vector, const R: usize, const P: usize>(rows: &[Block; R]) -> [
 
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "with iterators, the sums do not always stay in registers")]
-fn add_sums<V: Vector, const R: usize, const P: usize>(
+pub(super) fn add_quad<V: Vector, const R: usize, const P: usize>(
     sums: &mut [[V::Int; P]; R],
     rows: &[Block; R],
     panels: [&WeightBlock; P],
-    ahead: &[[[u8; CACHE_LINE]; P]],
+    quad: usize,
 ) {
-    for quad in 0..QUADS {
-        ahead.get(quad).into_iter().flatten().for_each(V::prefetch_far);
-        let mut weights = [V::int_start(0); P];
+    let mut weights = [V::int_start(0); P];
+    for p in 0..P {
+        weights[p] = V::int_weights(&panels[p][quad]);
+    }
+    for r in 0..R {
         for p in 0..P {
-            weights[p] = V::int_weights(&panels[p][quad]);
-        }
-        for r in 0..R {
-            for p in 0..P {
-                sums[r][p] = V::int_dot(sums[r][p], weights[p], rows[r].quads[quad]);
-            }
+            sums[r][p] = V::int_dot(sums[r][p], weights[p], rows[r].quads[quad]);
         }
     }
 }
@@ -155,13 +164,16 @@ pub(super) fn quantize_spans<V: Vector>(row: &[f32], blocks: &mut [Block], step:
     if V::SPAN == 1 || span == 1 {
         return V::quantize(row, blocks, step);
     }
+    let mut earlier = 0.0;
     for (index, values) in row.chunks(span * BLOCK).enumerate() {
         let mut largest = V::splat(SMALLEST_SCALE);
         for values in values.chunks(BLOCK) {
             let (first, second) = halves::<V>(values);
             largest = first.abs().max(second.abs()).max(largest);
         }
-        blocks[index * span * step].scale = largest.max_lane() * (1.0 / 127.0);
+        let (own, least) = (largest.max_lane() * (1.0 / 127.0), earlier * (1.0 / MOST_CARRIED));
+        let scale = if own > least { own } else { least };
+        (blocks[index * span * step].scale, earlier) = (scale, earlier + scale);
     }
     for (index, values) in row.chunks(span * BLOCK).enumerate() {
         let blocks = &mut blocks[index * span * step..];
@@ -173,6 +185,19 @@ pub(super) fn quantize_spans<V: Vector>(row: &[f32], blocks: &mut [Block], step:
             total = total.add(first.add(second));
         }
         blocks[0].offset = V::int_offset([small_integer(total.sum()), 0]);
+    }
+}
+
+/// Readies a row for one running sum. Its spans start at every `step`-th block. Each gets its [`Block::ratio`], and
+/// takes on the offsets before it.
+#[inline(always)]
+pub(super) fn chain_spans(blocks: &mut [Block], step: usize) {
+    let (mut scale, mut offsets) = (0.0, 0.0);
+    for block in blocks.iter_mut().step_by(step) {
+        let inverse = 1.0 / block.scale;
+        block.multiplier = (scale * inverse).to_bits().cast_signed();
+        (scale, offsets) = (block.scale, offsets + block.offset as f32 * block.scale);
+        block.offset = (offsets * inverse) as i32;
     }
 }
 

@@ -216,3 +216,36 @@ fn attention_matches_a_plain_softmax() {
         }
     }
 }
+
+#[test]
+fn one_running_sum_does_not_overflow_however_the_scales_fall_or_rise() {
+    let depth = 5120;
+    let sizes: [fn(usize) -> f32; 4] = [
+        |at| f32::from(at < 4992),
+        |at| if at < 128 { 1.0 } else { 1e-6 },
+        |at| 0.5_f32.powi(at as i32 / 128),
+        |at| 0.5_f32.powi(40 - at as i32 / 128),
+    ];
+    let rows: Vec<f32> = sizes.iter().flat_map(|size| (0..depth).map(size)).collect();
+    let weights = [vec![1.0; depth], vec![-1.0; depth]].concat();
+    let (rows, weights) = (Rows::dense(&rows, depth), Rows::dense(&weights, depth));
+    for (isa, row) in Isa::available().into_iter().flat_map(|isa| (0..4).map(move |row| (isa, row))) {
+        let matrix = Matrix::pack(isa, Storage::Int8, weights, &[], 0.0);
+        let found = product(isa, &matrix, rows.rows(row..row + 1), 2, Finish::Store);
+        assert_close(&found, &[0, 1].map(|at| dot(rows.row(row), weights.row(at))), 0.02, (isa, row));
+    }
+}
+
+#[test]
+fn widening_and_the_check_for_finite_values_reach_every_place() {
+    let values: Vec<f16> = noise(1, 70, 9.0).into_iter().map(f16::from_f32).collect();
+    for (isa, length) in Isa::available().into_iter().flat_map(|isa| (1..=70).map(move |n| (isa, n))) {
+        let mut wide = vec![f32::NAN; length];
+        isa.run(Widen(&values[..length], &mut wide));
+        assert_eq!(wide, values[..length].iter().map(|value| value.to_f32()).collect::<Vec<_>>());
+        for last in [f32::MAX, f32::MIN, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, -f32::NAN] {
+            wide[length - 1] = last;
+            assert_eq!(isa.run(AreFinite(&wide)), last.is_finite(), "{isa:?}, {length}");
+        }
+    }
+}

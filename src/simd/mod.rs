@@ -13,6 +13,7 @@ mod avx2_quantize;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
 mod byte_attention;
+mod byte_tiles;
 mod element;
 mod int8;
 mod isa;
@@ -29,7 +30,7 @@ mod vector;
 pub(crate) use aligned::{aligned_range, at_least};
 pub(crate) use attention::{Centre, Exponentiate, Head, HeadBuffer};
 pub(crate) use byte_attention::{ByteHead, ByteHeadBuffer, QUERY_ROWS};
-pub(crate) use element::Element;
+pub(crate) use element::{AreFinite, Element, Widen};
 pub(crate) use isa::{Isa, Kernel};
 pub(crate) use matrix::{Matrix, Storage};
 pub(crate) use multiply::{BLOCK_ROWS, Finish, SLAB, TILE_ROWS, multiply_slabs};

@@ -1,8 +1,8 @@
 //! The matrix product, tile by tile, with the bias, GELU and residual applied as each tile is stored.
 
-use super::int8::{BLOCK, Block, QUADS, WeightBlock, span_sums};
+use super::byte_tiles::{Blocks, Bytes, Spans};
+use super::int8::BLOCK;
 use super::matrix::Panels;
-use super::vector::CACHE_LINE;
 use super::{Element, Isa, Kernel, LANES, Matrix, Operand, Rows, RowsMut, Vector, math};
 
 /// The rows of a full tile. Callers that split rows should do so in multiples of this.
@@ -14,7 +14,6 @@ pub(crate) const SLAB: usize = 64;
 
 /// Tiles no deeper than this, such as attention scores, are over before a prefetch could help.
 const SHALLOW: usize = 128;
-const BLOCKS_AHEAD: usize = 3;
 
 /// What becomes of a product, once its bias is added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,20 +76,23 @@ impl Matrix {
                 self.run(isa, Floats { rows, lines: values.get().as_chunks().0 }, output, finish)
             }
             Panels::Int8(values) => {
-                let weights = values.get().as_chunks().0.as_chunks().0;
-                let (Operand { blocks, span, .. }, depth) = (input, depth.div_ceil(BLOCK));
                 let next = match neighbours.next.map(|next| &next.panels) {
-                    Some(Panels::Int8(bytes)) => bytes.get().as_chunks().0,
+                    Some(Panels::Int8(bytes)) => bytes.get(),
                     _ => &[],
                 };
-                let (pace, is_cold) =
-                    ((QUADS * TILE_ROWS).div_ceil(rows.count().max(TILE_ROWS)), neighbours.is_first);
-                self.run(
-                    isa,
-                    Bytes { blocks, weights, next, pace, panels: self.scales.len(), is_cold, depth, span },
-                    output,
-                    finish,
-                );
+                let bytes = Bytes {
+                    blocks: input.blocks,
+                    weights: values.get().as_chunks().0.as_chunks().0,
+                    next,
+                    bands: rows.count().div_ceil(TILE_ROWS).max(1),
+                    panels: self.scales.len(),
+                    depth: depth.div_ceil(BLOCK),
+                };
+                match (input.has_spans, bytes.bands >= SLAB / LANES) {
+                    (true, true) => self.run(isa, Spans::<1>::new(bytes), output, finish),
+                    (true, false) => self.run(isa, Spans::<{ SLAB / LANES }>::new(bytes), output, finish),
+                    _ => self.run(isa, Blocks::new(bytes, rows.count(), neighbours.is_first), output, finish),
+                }
             }
         }
         match finish {
@@ -106,7 +108,7 @@ impl Matrix {
 }
 
 /// The product of `R` rows with `P` panels, before the panels' scales.
-trait Tiles {
+pub(super) trait Tiles {
     fn tile<V: Vector, const R: usize, const P: usize>(&self, row: usize, panel: usize) -> [[V; P]; R];
 }
 
@@ -136,72 +138,8 @@ impl<T: Element> Tiles for Floats<'_, T> {
     }
 }
 
-struct Bytes<'a> {
-    blocks: &'a [Block],
-    weights: &'a [WeightBlock],
-    /// The weights that are needed after these. The bands share the fetching of them, in order.
-    next: &'a [[u8; CACHE_LINE]],
-    /// The lines of those that are fetched for each block of a panel.
-    pace: usize,
-    panels: usize,
-    /// Whether these have not been fetched in that way.
-    is_cold: bool,
-    /// In blocks, as is the span.
-    depth: usize,
-    span: usize,
-}
-
-impl Tiles for Bytes<'_> {
-    #[inline(always)]
-    #[expect(
-        clippy::needless_range_loop,
-        reason = "with iterators, the sums do not always stay in registers"
-    )]
-    fn tile<V: Vector, const R: usize, const P: usize>(&self, row: usize, panel: usize) -> [[V; P]; R] {
-        let depth = self.depth;
-        let band = &self.blocks[row * depth..].as_chunks::<R>().0[..depth];
-        let panels: [_; P] = slices(|p| &self.weights[(panel + p) * depth..], depth);
-        let mut totals = [[V::splat(0.0); P]; R];
-        let (span, mut first) = (self.span.clamp(1, V::SPAN), 0);
-        let share = (row / TILE_ROWS * self.panels + panel) * depth * self.pace;
-        let next = self.next.get(share..).unwrap_or_default().as_chunks::<P>().0;
-        while first < depth {
-            let end = if V::SPAN == 1 { first + 1 } else { depth.min(first + span) };
-            // The first band brings the weights in. With several rows to multiply, the CPU does not read ahead enough.
-            if R > 2 && row == 0 && self.is_cold {
-                for p in 0..P {
-                    let ahead = (panel + p) * depth + BLOCKS_AHEAD;
-                    if let Some(ahead) = self.weights.get(ahead + first..ahead + end) {
-                        ahead.as_flattened().iter().for_each(V::prefetch);
-                    }
-                }
-            }
-            let (sums, blocks) = (
-                span_sums::<V, R, P>(
-                    &band[first..end],
-                    slices(|p| &panels[p][first..], end - first),
-                    (next.get(first * self.pace..).unwrap_or_default(), self.pace),
-                ),
-                &band[first],
-            );
-            first = end;
-            for r in 0..R {
-                for p in 0..P {
-                    totals[r][p] = V::add_block(totals[r][p], sums[r][p], &blocks[r]);
-                }
-            }
-        }
-        for r in 0..R {
-            for p in 0..P {
-                totals[r][p] = V::finish_blocks(totals[r][p], &band[0][r]);
-            }
-        }
-        totals
-    }
-}
-
 #[inline(always)]
-fn slices<'a, T, const N: usize>(start: impl Fn(usize) -> &'a [T], len: usize) -> [&'a [T]; N] {
+pub(super) fn slices<'a, T, const N: usize>(start: impl Fn(usize) -> &'a [T], len: usize) -> [&'a [T]; N] {
     let mut slices: [&[T]; N] = [&[]; N];
     for (index, slice) in slices.iter_mut().enumerate() {
         *slice = &start(index)[..len];

@@ -1,6 +1,6 @@
 //! The rows that a [`Matrix`](super::Matrix) multiplies, normalised and quantised on the way in.
 
-use super::int8::{BLOCK, Block, quantize_spans, share_unit};
+use super::int8::{BLOCK, Block, chain_spans, quantize_spans, share_unit};
 use super::{Isa, Kernel, LANES, Rows, TILE_ROWS, Vector, at_least};
 
 /// The variance that layer normalisation adds before it divides.
@@ -28,8 +28,8 @@ pub(crate) struct Operand<'a> {
     pub(super) floats: Rows<'a>,
     /// Bands of up to [`TILE_ROWS`] rows, with each band's rows interleaved block by block.
     pub(super) blocks: &'a [Block],
-    /// The blocks that share a scale.
-    pub(super) span: usize,
+    /// Whether several blocks share a scale.
+    pub(super) has_spans: bool,
 }
 
 impl<'a> Operand<'a> {
@@ -61,11 +61,11 @@ impl OperandBuffer {
             floats = Rows::dense(target, rows.width());
         }
         if rounding == Rounding::None {
-            return Operand { floats, blocks: &[], span: 1 };
+            return Operand { floats, blocks: &[], has_spans: false };
         }
         let blocks = at_least(&mut self.blocks, rows.count() * rows.width().div_ceil(BLOCK));
-        let span = isa.run(Quantize { rows: floats, blocks, rounding });
-        Operand { floats, blocks, span }
+        let has_spans = isa.run(Quantize { rows: floats, blocks, rounding });
+        Operand { floats, blocks, has_spans }
     }
 }
 
@@ -103,7 +103,7 @@ impl Kernel for Normalize<'_> {
     }
 }
 
-/// Returns the span.
+/// Returns whether it made spans.
 struct Quantize<'a> {
     rows: Rows<'a>,
     blocks: &'a mut [Block],
@@ -111,10 +111,10 @@ struct Quantize<'a> {
 }
 
 impl Kernel for Quantize<'_> {
-    type Output = usize;
+    type Output = bool;
 
     #[inline(always)]
-    fn run<V: Vector>(self) -> usize {
+    fn run<V: Vector>(self) -> bool {
         let depth = self.rows.width().div_ceil(BLOCK);
         let span = if self.rounding == Rounding::Coarse { V::SPAN } else { 1 };
         for (index, band) in self.blocks.chunks_mut(TILE_ROWS * depth).enumerate() {
@@ -123,9 +123,11 @@ impl Kernel for Quantize<'_> {
                 quantize_spans::<V>(self.rows.row(index * TILE_ROWS + row), &mut band[row..], count, span);
                 if V::SHARES_UNIT {
                     share_unit(&mut band[row..], count, depth);
+                } else if span > 1 {
+                    chain_spans(&mut band[row..], count * span);
                 }
             }
         }
-        span
+        span > 1
     }
 }

@@ -64,13 +64,19 @@ pub(crate) trait Vector: Copy {
     fn int_dot(sums: Self::Int, weights: Self::Int, activations: [i8; 4]) -> Self::Int;
     fn int_finish(sums: Self::Int) -> Self;
 
+    /// `sums * ratio`, rounded. Only an instruction set with a [`Vector::SPAN`] of several blocks needs it.
+    #[inline(always)]
+    fn int_rescale(_sums: Self::Int, _ratio: f32) -> Self::Int {
+        unreachable!("blocks that share no scale share no sum")
+    }
+
     /// Starts fetching the cache line of `value`, where the instruction set can.
     #[inline(always)]
     fn prefetch<T>(_value: &T) {}
 
-    /// The same, but only as far as the second cache, for a value that is not needed yet.
+    /// The same, but only as far as the second cache, for values that are not needed yet. Any address will do.
     #[inline(always)]
-    fn prefetch_far<T>(_value: &T) {}
+    fn prefetch_far<T>(_address: *const T) {}
 
     /// `self[0], other[0], self[1], ...`
     #[inline(always)]

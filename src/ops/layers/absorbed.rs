@@ -120,7 +120,7 @@ impl Absorber {
         value_bias: &[f32],
         heads: usize,
     ) -> Result<Option<Self>> {
-        let &Backend::Packed { isa, weights: Storage::Int8 } = backend else { return Ok(None) };
+        let Some(isa) = backend.int8() else { return Ok(None) };
         let width = value_bias.len();
         let head_width = width / heads;
         let pack = |(head, bias): (usize, &[f32])| {

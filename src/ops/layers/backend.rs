@@ -44,9 +44,14 @@ impl Backend {
         }
     }
 
+    /// The instruction set, if this is the CPU's int8. Only that takes the shortcuts which change a result a little.
+    pub(super) fn int8(&self) -> Option<Isa> {
+        if let Self::Packed { isa, weights: Storage::Int8 } = *self { Some(isa) } else { None }
+    }
+
     /// Whether cross-attention can do [without keys and values](super::absorbed).
     pub(crate) fn shares_features(&self) -> bool {
-        matches!(self, Self::Packed { weights: Storage::Int8, .. })
+        self.int8().is_some()
     }
 
     /// The windows to encode at once. One is enough to keep a CPU busy.

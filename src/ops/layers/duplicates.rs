@@ -6,7 +6,7 @@
 use candle_core::Result;
 
 use super::linear::{WeightSource, map_slabs};
-use crate::simd::{LANES, SLAB};
+use crate::simd::{Isa, Kernel, LANES, Rows, SLAB, Vector};
 
 /// How far a copy's weights may be from the original's, as a share of their length. Unrelated neurons are over 1 apart.
 const MOST_DISTANCE: f32 = 0.3;
@@ -26,16 +26,13 @@ pub(super) struct Duplicates {
 
 impl Duplicates {
     /// `weights` has a row for each neuron. `None` if there are too few copies to save a slab.
-    pub(super) fn find(weights: &dyn WeightSource, bias: &[f32]) -> Result<Option<Self>> {
+    pub(super) fn find(isa: Isa, weights: &dyn WeightSource, bias: &[f32]) -> Result<Option<Self>> {
         let (neurons, width) = weights.shape();
         let mut sample = vec![0.0; SAMPLE.min(neurons) * width];
         weights.read(0, &mut sample)?;
-        let Some((original, row)) = most_copied(&sample, width) else { return Ok(None) };
+        let Some((original, row)) = most_copied(isa, &sample, width) else { return Ok(None) };
 
-        let distances = map_slabs(weights, |_, rows| {
-            (0..rows.count()).map(|at| distance(rows.row(at), row)).collect::<Vec<_>>()
-        })?
-        .concat();
+        let distances = map_slabs(weights, |_, rows| isa.run(Distances(rows, row)))?.concat();
         let is_copy = |&at: &usize| {
             distances[at] <= MOST_DISTANCE && (bias[at] - bias[original]).abs() <= MOST_BIAS_GAP
         };
@@ -49,9 +46,9 @@ impl Duplicates {
 }
 
 /// The row that is nearest to the others, among those that have enough copies.
-fn most_copied(rows: &[f32], width: usize) -> Option<(usize, &[f32])> {
+fn most_copied(isa: Isa, rows: &[f32], width: usize) -> Option<(usize, &[f32])> {
     let rated = rows.chunks(width).enumerate().filter_map(|(index, row)| {
-        let distances = rows.chunks(width).map(|other| distance(other, row));
+        let distances = isa.run(Distances(Rows::dense(rows, width), row)).into_iter();
         let nearness: Vec<f32> =
             distances.map(|distance| MOST_DISTANCE - distance).filter(|&margin| margin >= 0.0).collect();
         (nearness.len() >= FEWEST_IN_SAMPLE).then(|| (nearness.iter().sum::<f32>(), (index, row)))
@@ -59,15 +56,23 @@ fn most_copied(rows: &[f32], width: usize) -> Option<(usize, &[f32])> {
     rated.max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
 }
 
-/// As a share of the length of `original`. Both lengths are multiples of [`LANES`].
-fn distance(row: &[f32], original: &[f32]) -> f32 {
-    // A sum for each lane, so that it vectorises.
-    let (mut gaps, mut lengths) = ([0.0_f32; LANES], [0.0_f32; LANES]);
-    for (row, original) in row.as_chunks::<LANES>().0.iter().zip(original.as_chunks::<LANES>().0) {
-        for lane in 0..LANES {
-            gaps[lane] += (row[lane] - original[lane]).powi(2);
-            lengths[lane] += original[lane].powi(2);
+/// Of each row from an original, as a share of the original's length. The width is a multiple of [`LANES`].
+struct Distances<'a>(Rows<'a>, &'a [f32]);
+
+impl Kernel for Distances<'_> {
+    type Output = Vec<f32>;
+
+    #[inline(always)]
+    fn run<V: Vector>(self) -> Vec<f32> {
+        let (Self(rows, original), mut distances) = (self, Vec::new());
+        for index in 0..rows.count() {
+            let (mut gaps, mut lengths) = (V::splat(0.0), V::splat(0.0));
+            for (row, original) in rows.row(index).as_chunks::<LANES>().0.iter().zip(original.as_chunks().0) {
+                let (gap, original) = (V::load(row).sub(V::load(original)), V::load(original));
+                (gaps, lengths) = (gap.mul_add(gap, gaps), original.mul_add(original, lengths));
+            }
+            distances.push((gaps.sum() / lengths.sum()).sqrt());
         }
+        distances
     }
-    (gaps.iter().sum::<f32>() / lengths.iter().sum::<f32>()).sqrt()
 }

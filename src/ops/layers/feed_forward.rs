@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::duplicates::Duplicates;
 use super::linear::{PackedLinear, block_rows};
 use super::scratch::{Scratch, with_scratch};
-use super::{Backend, Finish, Linear, Norm, Storage, WeightSource};
+use super::{Backend, Finish, Linear, Norm, WeightSource};
 use crate::simd::{LANES, Rows, RowsMut, at_least};
 
 const ROWS_AT_ONCE: usize = 8;
@@ -36,8 +36,7 @@ impl FeedForward {
         up: Parameters,
         down: Parameters,
     ) -> Result<Self> {
-        let is_int8 = matches!(backend, Backend::Packed { weights: Storage::Int8, .. });
-        let found = if is_int8 { Duplicates::find(up.0, &up.1)? } else { None };
+        let found = backend.int8().map(|isa| Duplicates::find(isa, up.0, &up.1)).transpose()?.flatten();
         let Some(Duplicates { kept, copies, original }) = found else {
             return Self::load(backend, norm, up, down);
         };
@@ -62,14 +61,10 @@ impl FeedForward {
                 self.downs.iter().filter_map(|(count, down)| Some((*count, down.packed(None, Finish::Add)?)));
             return state.inplace_op1(&PackedFeedForward { up, downs: downs.collect() });
         }
-        let (neurons, mut first) = (self.downs.iter().map(|down| down.0).sum(), 0);
-        let hidden = room(neurons)?;
+        let [(neurons, down)] = &self.downs[..] else { bail!("only packed layers merge their neurons") };
+        let hidden = room(*neurons)?;
         self.up.write(&hidden, state, Some(&self.norm), Finish::Gelu)?;
-        for (count, down) in &self.downs {
-            down.write(state, &hidden.narrow(1, first, *count)?, None, Finish::Add)?;
-            first += count;
-        }
-        Ok(())
+        down.write(state, &hidden, None, Finish::Add)
     }
 }
 

@@ -237,7 +237,7 @@ impl<T: Element> Kernel for AttendOne<'_, T> {
             // The rows of a batch take entries in turn, so the CPU cannot tell which comes next.
             if index + AHEAD < self.span.end {
                 let pair = &cache[2 * self.reads.entry(index + AHEAD) * width..][..2 * width];
-                pair.iter().step_by(size_of::<f32>() / size_of::<T>()).for_each(V::prefetch_far);
+                pair.iter().step_by(size_of::<f32>() / size_of::<T>()).for_each(|line| V::prefetch_far(line));
             }
             for (head, (query, key)) in query.chunks(head_width).zip(key.chunks(head_width)).enumerate() {
                 let mut sum = V::splat(0.0);

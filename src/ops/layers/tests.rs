@@ -116,14 +116,14 @@ fn a_feed_forward_block_matches_with_its_copied_neurons_merged() {
 #[test]
 fn only_neurons_with_like_weights_and_bias_are_copies() -> Result<()> {
     let (up, mut bias) = collapsed_neurons(5)?;
-    let found = duplicates::Duplicates::find(&up, &bias)?.unwrap();
+    let found = duplicates::Duplicates::find(Isa::selected(), &up, &bias)?.unwrap();
     assert_eq!((found.kept, found.copies.len()), ((0..320).step_by(5).collect(), 256));
 
     bias[319] = 0.0;
-    let found = duplicates::Duplicates::find(&up, &bias)?.unwrap();
+    let found = duplicates::Duplicates::find(Isa::selected(), &up, &bias)?.unwrap();
     assert!(found.kept.contains(&319) && found.copies.contains(&found.original));
     assert_eq!([found.kept.len(), found.copies.len()], [128, 192]);
-    assert!(duplicates::Duplicates::find(&random(1, 320, 48), &bias)?.is_none());
+    assert!(duplicates::Duplicates::find(Isa::selected(), &random(1, 320, 48), &bias)?.is_none());
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 
-use half::slice::HalfFloatSliceExt;
+use half::slice::HalfBitsSliceExt;
 use half::{bf16, f16};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
@@ -18,6 +18,7 @@ use super::{pickle, unreadable};
 use crate::Error;
 use crate::hub::MAX_JSON_BYTES;
 use crate::ops::layers::WeightSource;
+use crate::simd::{AreFinite, Isa, Widen, at_least};
 
 const LENGTH_BYTES: u64 = 8;
 /// Training leaves no run of this many exact zeros in a matrix, or of this many bytes at a file's end. A download that
@@ -95,8 +96,7 @@ fn check_values(values: &[f32]) -> io::Result<()> {
     if values.chunks_exact(HOLE_VALUES).any(|run| run.iter().all(|value| value.to_bits() == 0)) {
         return Err(io::Error::other(HAS_HOLE));
     }
-    // With no early exit, this vectorises.
-    let are_finite = values.iter().fold(true, |all, value| all & value.is_finite());
+    let are_finite = Isa::selected().run(AreFinite(values));
     if are_finite { Ok(()) } else { Err(io::Error::other("it has weights that are infinite or not numbers")) }
 }
 
@@ -178,17 +178,14 @@ impl Weights {
         if entry.place.dtype == Dtype::F32 {
             return read_at(file, target.as_mut_bytes(), offset);
         }
-        let mut bits = HALVES.take();
-        bits.resize(target.len(), 0);
+        let mut buffer = HALVES.take();
+        let bits = at_least(&mut buffer, target.len());
         read_at(file, bits.as_mut_bytes(), offset)?;
         match entry.place.dtype {
-            Dtype::F16 => {
-                half::slice::HalfBitsSliceExt::reinterpret_cast::<f16>(&bits[..]).convert_to_f32_slice(target)
-            }
-            _ => half::slice::HalfBitsSliceExt::reinterpret_cast::<bf16>(&bits[..])
-                .convert_to_f32_slice(target),
+            Dtype::F16 => Isa::selected().run(Widen::<f16>(bits.reinterpret_cast(), target)),
+            _ => Isa::selected().run(Widen::<bf16>(bits.reinterpret_cast(), target)),
         }
-        HALVES.set(bits);
+        HALVES.set(buffer);
         Ok(())
     }
 }
