@@ -48,6 +48,10 @@ impl Head {
         Self { keys, values, value_means, positions }
     }
 
+    pub(crate) fn key_width(&self) -> usize {
+        self.keys.depth
+    }
+
     /// Each query's scores before the softmax, up to a constant per query. They are padded to whole vectors.
     pub(crate) fn score(&self, isa: Isa, queries: Rows, scores: &mut RowsMut, operand: &mut OperandBuffer) {
         let queries = operand.prepare(isa, queries, None, self.keys.needs(Rounding::Fine));

@@ -44,11 +44,16 @@ struct SpanScale<V> {
 }
 
 impl ByteHead {
-    /// `bias` is added to each position's score. The head's width is a multiple of [`LANES`].
+    /// `bias` is added to each position's score. Widths are multiples of [`LANES`]. The queries and keys may have been
+    /// narrowed, so the scores are scaled by the width of the values.
     ///
     /// All three operands are centred first. That changes no result, and spends few bits on what their rows share.
     pub(crate) fn pack(isa: Isa, parts: [Rows; 3], bias: &[f32], buffer: &mut ByteHeadBuffer) -> Self {
         isa.run(Pack { parts, bias, room: &mut buffer.floats })
+    }
+
+    pub(crate) fn key_width(&self) -> usize {
+        self.query_means.len()
     }
 
     pub(crate) fn attend(&self, isa: Isa, queries: Rows, output: RowsMut, buffer: &mut ByteHeadBuffer) {
@@ -72,9 +77,9 @@ impl Kernel for Pack<'_> {
         let (count, width) = (keys.count(), keys.width());
         let (span, depth) = (V::SPAN.min(LONGEST_SPAN), width.div_ceil(BLOCK));
         let padded = count.next_multiple_of(span * BLOCK);
-        let (centred, columns) =
-            at_least(self.room, (padded + span * BLOCK) * width).split_at_mut(padded * width);
-        centred[count * width..].fill(0.0);
+        let widest = width.max(values.width());
+        let (centred, columns) = at_least(self.room, padded * widest + span * BLOCK * values.width())
+            .split_at_mut(padded * widest);
 
         // Any vector near the queries' mean will do, so a sample of them is enough.
         let mut query_means = vec![0.0; width];
@@ -83,7 +88,7 @@ impl Kernel for Pack<'_> {
             query_means.iter_mut().zip(queries.row(index)).for_each(|(mean, value)| *mean += share * value);
         }
 
-        let scale = LOG2_E / (width as f32).sqrt();
+        let scale = LOG2_E / (values.width() as f32).sqrt();
         Centre { rows: keys, scale, target: &mut centred[..count * width] }.run::<V>();
         let mut keys = vec![[Block::default(); TILE]; padded / TILE * depth];
         let mut key_bias = vec![f32::NEG_INFINITY; padded];
@@ -97,6 +102,9 @@ impl Kernel for Pack<'_> {
             key_bias[index] = bias * LOG2_E + with_mean.sum();
         }
 
+        let width = values.width();
+        let centred = &mut centred[..padded * width];
+        centred[count * width..].fill(0.0);
         let value_means =
             Centre { rows: values, scale: 1.0, target: &mut centred[..count * width] }.run::<V>();
         let mut values = vec![[Block::default(); TILE]; padded / BLOCK * width / TILE];
@@ -161,7 +169,8 @@ impl Attend<'_, '_> {
             .as_chunks_mut::<P>()
             .0;
         let mut scales = vec![[SpanScale { top: zero, sum: zero, step: zero }; P]; spans];
-        let (mut scores, mut mixed) = ([[[zero; BLOCK]; S]; P], vec![[[zero; P]; TILE]; width / TILE]);
+        let value_tiles = head.value_means.len() / TILE;
+        let (mut scores, mut mixed) = ([[[zero; BLOCK]; S]; P], vec![[[zero; P]; TILE]; value_tiles]);
 
         for first in (0..self.queries.count()).step_by(P * LANES) {
             let (mut steps, count) = ([zero; P], self.queries.count());
@@ -209,8 +218,7 @@ impl Attend<'_, '_> {
             }
             normalize(&mut scales);
             mixed.fill([[zero; P]; TILE]);
-            for ((values, weights), scales) in
-                head.values.chunks(S * width / TILE).zip(&*weights).zip(&scales)
+            for ((values, weights), scales) in head.values.chunks(S * value_tiles).zip(&*weights).zip(&scales)
             {
                 let steps = from_fn(|p| scales[p].step);
                 for (span, totals) in values.as_chunks::<S>().0.iter().zip(&mut mixed) {

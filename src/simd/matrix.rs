@@ -6,7 +6,7 @@ use half::f16;
 
 use super::aligned::Aligned;
 use super::int8::{self, BLOCK, QUADS};
-use super::{Element, Isa, Kernel, LANES, Rounding, Rows, Vector};
+use super::{Element, Isa, Kernel, LANES, Rounding, Rows, Vector, math};
 
 /// How a [`Matrix`] keeps its values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,14 +128,12 @@ impl<T: Element> Kernel for PackFloats<'_, T> {
         for (index, panel) in packed.get_mut().as_chunks_mut::<LANES>().0.chunks_mut(depth).enumerate() {
             let rows = weights.rows(index * LANES..weights.count().min((index + 1) * LANES));
             for (piece, lines) in panel.chunks_mut(LANES).enumerate() {
-                let mut square = [[0.0; LANES]; LANES];
-                for lane in 0..rows.count() {
-                    for (line, &value) in square.iter_mut().zip(&rows.row(lane)[piece * LANES..]) {
-                        line[lane] = value;
-                    }
+                let mut square = [V::splat(0.0); LANES];
+                for (lane, values) in square.iter_mut().enumerate().take(rows.count()) {
+                    *values = V::load_or(&rows.row(lane)[piece * LANES..], 0.0);
                 }
-                for (line, values) in lines.iter_mut().zip(&square) {
-                    T::store(V::load(values), line);
+                for (line, values) in lines.iter_mut().zip(math::transpose(square)) {
+                    T::store(values, line);
                 }
             }
         }

@@ -187,11 +187,14 @@ fn normalisation_matches_its_formula() {
 
 #[test]
 fn attention_matches_a_plain_softmax() {
-    for (count, positions, width) in
-        [(1, 1, 16), (2, 15, 32), (7, 33, 64), (13, 130, 48), (70, 70, 64), (33, 200, 80)]
+    let whole = [(1, 1, 16), (2, 15, 32), (7, 33, 64), (13, 130, 48), (70, 70, 64), (33, 200, 80)];
+    let narrowed = [((70, 70, 64), 16), ((5, 130, 64), 48)];
+    for ((count, positions, width), key_width) in
+        whole.map(|shape| (shape, shape.2)).into_iter().chain(narrowed)
     {
-        let [queries, keys, values] =
+        let [mut queries, keys, values] =
             [(1, count), (2, positions), (3, positions)].map(|(seed, rows)| noise(seed, rows * width, 1.5));
+        queries.chunks_mut(width).for_each(|query| query[key_width..].fill(0.0));
         let [queries, keys, values] = [&queries, &keys, &values].map(|all| Rows::dense(all, width));
         let bias = noise(4, positions, 2.0);
         let plain = |index: usize| {
@@ -210,7 +213,8 @@ fn attention_matches_a_plain_softmax() {
             }
             // Any rows may stand in for the queries when the head is packed.
             let (mut buffer, mut found) = (ByteHeadBuffer::default(), vec![f32::NAN; count * width]);
-            let head = ByteHead::pack(isa, [values, keys, values], &bias, &mut buffer);
+            let [stand_ins, queries, keys] = [values, queries, keys].map(|rows| rows.columns(0..key_width));
+            let head = ByteHead::pack(isa, [stand_ins, keys, values], &bias, &mut buffer);
             head.attend(isa, queries, RowsMut::dense(&mut found, width), &mut buffer);
             assert_close(&found, &expected, 4e-2, (isa, count, positions));
         }

@@ -111,19 +111,43 @@ fn auto_falls_back_to_the_cpu_with_the_reason_and_a_named_gpu_fails_with_it() {
     assert!(error.contains("cannot use CUDA: the model did not run"), "{error}");
 }
 
-#[test]
-fn a_deep_encoder_that_loads_in_the_background_is_whole_and_is_checked_at_once() -> anyhow::Result<()> {
-    let (folder, load) =
-        (tempfile::tempdir()?, LoadOptions { precision: Precision::F32, ..LoadOptions::default() });
-    checkpoint::Checkpoint { encoder_layers: 13, ..Default::default() }.save(folder.path());
-    let files = crate::hub::locate(&folder.path().to_string_lossy(), &load.hub())?;
+fn ensure_encoder_matches_the_dense_one(
+    folder: &std::path::Path,
+    load: &LoadOptions,
+    tolerance: f64,
+) -> anyhow::Result<()> {
+    let files = crate::hub::locate(&folder.to_string_lossy(), &load.hub())?;
     let features = |backend: Backend| -> anyhow::Result<_> {
         let model = Arc::new(Whisper::load(&files, backend)?);
         let positions = model.folding.positions(MelFrames(50), true, false);
         Ok(Session::new(model, 0)?.features(vec![(chirp(50 * 80), positions)])?)
     };
     let expected = values(&features(Backend::Dense { device: Device::Cpu, dtype: DType::F32 })?)?;
-    ensure_close("features", &features(load.cpu_backend())?, &expected, 1e-3)?;
+    ensure_close("features", &features(load.cpu_backend())?, &expected, tolerance)
+}
+
+#[test]
+fn a_large_encoder_matches_with_a_narrow_head_in_every_other_layer() -> anyhow::Result<()> {
+    let folder = tempfile::tempdir()?;
+    checkpoint::Checkpoint { encoder_layers: 32, width: 64, ..Default::default() }.save(folder.path());
+    let path = folder.path().join("model.safetensors");
+    let mut tensors = candle_core::safetensors::load(&path, &Device::Cpu)?;
+    for layer in (0..32).step_by(2) {
+        let keys = &tensors[&format!("model.encoder.layers.{layer}.self_attn.k_proj.weight")];
+        keys.slice_set(&keys.narrow(0, 0, 20)?.zeros_like()?, 0, 0)?;
+    }
+    candle_core::safetensors::save(&tensors, &path)?;
+    let load = LoadOptions { precision: Precision::Int8, ..LoadOptions::default() };
+    ensure_encoder_matches_the_dense_one(folder.path(), &load, 0.1)
+}
+
+#[test]
+fn a_deep_encoder_that_loads_in_the_background_is_whole_and_is_checked_at_once() -> anyhow::Result<()> {
+    let (folder, load) =
+        (tempfile::tempdir()?, LoadOptions { precision: Precision::F32, ..LoadOptions::default() });
+    checkpoint::Checkpoint { encoder_layers: 13, ..Default::default() }.save(folder.path());
+    let files = crate::hub::locate(&folder.path().to_string_lossy(), &load.hub())?;
+    ensure_encoder_matches_the_dense_one(folder.path(), &load, 1e-3)?;
 
     let path = folder.path().join("model.safetensors");
     let mut tensors = candle_core::safetensors::load(&path, &Device::Cpu)?;

@@ -48,20 +48,24 @@ impl Sequences {
 }
 
 /// Attention of `projected`, whose rows are a query, a key and a value side by side, to itself.
+///
+/// `key_widths` has each head's width in the first two. Only in bytes may that be [narrower](super::narrowing) than in
+/// the values.
 pub(crate) fn self_attention(
     backend: &Backend,
     output: &Tensor,
     projected: &Tensor,
-    heads: usize,
+    key_widths: &[usize],
     sequences: &Sequences,
 ) -> Result<()> {
+    let heads = key_widths.len();
     let &Backend::Packed { isa, weights } = backend else {
         return super::dense::self_attention(output, projected, heads, sequences);
     };
     sequences.spans().try_for_each(|span| {
         let own = |rows: &Tensor| rows.narrow(0, span.start, span.len());
         let (packer, key_bias) = (Packer::new(isa, weights, heads), &sequences.key_bias[span.clone()]);
-        own(output)?.inplace_op2(&own(projected)?, &PackedSelfAttention { packer, key_bias })
+        own(output)?.inplace_op2(&own(projected)?, &PackedSelfAttention { packer, key_widths, key_bias })
     })
 }
 
@@ -88,23 +92,19 @@ impl Packer {
 
     /// Each row of `pairs` is a key and a value side by side.
     pub(super) fn pack(self, pairs: Rows, key_bias: &[f32]) -> Vec<Head> {
-        self.each_head(pairs, |parts| {
+        let width = pairs.width() / 2 / self.heads;
+        let pack = |head: usize| {
+            let parts =
+                [head, self.heads + head].map(|index| pairs.columns(index * width..(index + 1) * width));
             with_buffers(|buffer, _| Head::pack(self.isa, self.storage, parts, key_bias, buffer))
-        })
-    }
-
-    /// Gives `pack` a head's columns of each of the `N` parts that lie side by side in `rows`.
-    fn each_head<const N: usize, H: Send>(self, rows: Rows, pack: impl Fn([Rows; N]) -> H + Sync) -> Vec<H> {
-        let width = rows.width() / N / self.heads;
-        let columns = |index: usize| rows.columns(index * width..(index + 1) * width);
-        let pack = |head: usize| pack(std::array::from_fn(|part| columns(part * self.heads + head)));
+        };
         (0..self.heads).into_par_iter().with_max_len(1).map(pack).collect()
     }
 }
 
 /// Lets each run of consecutive queries attend to its own heads.
 pub(super) fn attend_packed(isa: Isa, runs: &[(usize, &[Head])], queries: Rows, output: RowsMut) {
-    share_out(runs, queries, output, |head, next, queries, output| {
+    share_out(runs, Head::key_width, queries, output, |head, next, queries, output| {
         with_buffers(|buffer, _| head.attend(isa, queries, output, next, buffer));
     });
 }
@@ -112,16 +112,18 @@ pub(super) fn attend_packed(isa: Isa, runs: &[(usize, &[Head])], queries: Rows, 
 /// `attend` is given a head, and the one that its thread is likely to take next.
 fn share_out<H: Sync>(
     runs: &[(usize, &[H])],
+    key_width: impl Fn(&H) -> usize,
     queries: Rows,
     mut output: RowsMut,
     attend: impl Fn(&H, Option<&H>, Rows, RowsMut) + Sync,
 ) {
     let (mut tasks, mut first) = (Vec::new(), 0);
     for &(count, heads) in runs {
-        let (mut run, width) = (output.take_rows(count), queries.width() / heads.len());
-        for (index, head) in heads.iter().enumerate() {
-            let (queries, mut output) =
-                (queries.columns(index * width..(index + 1) * width), run.take_columns(width));
+        let (mut run, mut columns) = (output.take_rows(count), 0..0);
+        let width = run.width() / heads.len();
+        for head in heads {
+            columns = columns.end..columns.end + key_width(head);
+            let (queries, mut output) = (queries.columns(columns.clone()), run.take_columns(width));
             for start in (first..first + count).step_by(TASK_ROWS) {
                 let output = output.take_rows(TASK_ROWS);
                 tasks.push((head, queries.rows(start..start + output.count()), output));
@@ -138,6 +140,7 @@ fn share_out<H: Sync>(
 #[derive(Clone, Copy)]
 struct PackedSelfAttention<'a> {
     packer: Packer,
+    key_widths: &'a [usize],
     key_bias: &'a [f32],
 }
 
@@ -154,16 +157,31 @@ impl InplaceOp2 for PackedSelfAttention<'_> {
         layout: &Layout,
     ) -> Result<()> {
         let projected = views::rows(input, layout)?;
-        let (count, width) = (projected.count(), projected.width() / 3);
+        let Self { packer, key_widths, key_bias } = *self;
+        let (count, narrow) = (projected.count(), key_widths.iter().sum::<usize>());
+        let (width, queries) = (projected.width() - 2 * narrow, projected.columns(0..narrow));
         let output = views::rows_mut(output, output_layout, count, width)?;
-        let (Self { packer, key_bias }, queries) = (*self, projected.columns(0..width));
         if packer.storage == Storage::Int8 {
-            let heads = packer.each_head(projected, |parts| {
+            let pack = |(head, &key_width): (usize, &usize)| {
+                let (first, value_width) = (key_widths[..head].iter().sum::<usize>(), width / packer.heads);
+                let places = [
+                    (first, key_width),
+                    (narrow + first, key_width),
+                    (2 * narrow + head * value_width, value_width),
+                ];
+                let parts = places.map(|(start, width)| projected.columns(start..start + width));
                 with_buffers(|_, buffer| ByteHead::pack(packer.isa, parts, key_bias, buffer))
-            });
-            share_out(&[(count, &heads)], queries, output, |head, _, queries, output| {
-                with_buffers(|_, buffer| head.attend(packer.isa, queries, output, buffer));
-            });
+            };
+            let heads: Vec<_> = key_widths.par_iter().enumerate().with_max_len(1).map(pack).collect();
+            share_out(
+                &[(count, &heads)],
+                ByteHead::key_width,
+                queries,
+                output,
+                |head, _, queries, output| {
+                    with_buffers(|_, buffer| head.attend(packer.isa, queries, output, buffer));
+                },
+            );
         } else {
             let heads = packer.pack(projected.columns(width..3 * width), key_bias);
             attend_packed(packer.isa, &[(count, &heads)], queries, output);

@@ -90,27 +90,20 @@ impl CrossCache {
         }
     }
 
-    /// The `f32` attention of one head's `queries` to some positions. A slot's keys each stand for as many as `lengths` says, and
-    /// `keys` has the key of each position.
+    /// The `f32` attention of one head's `queries` to some positions. `log_lengths` has the log of how many each of the
+    /// slot's keys stands for, and `keys` has the key of each position.
     pub(crate) fn weights(
         &self,
         (slot, head): (usize, usize),
         queries: &Tensor,
-        lengths: &[u32],
+        log_lengths: &[f32],
         keys: &[u32],
     ) -> Result<Tensor> {
-        let (width, positions) = (queries.dim(1)?, lengths.len());
-        let log_lengths: Vec<f32> = lengths.iter().map(|&length| (length as f32).ln()).collect();
+        let (width, positions) = (queries.dim(1)?, log_lengths.len());
         match &self.store {
             Store::Packed(Packer { isa, .. }, slots) => {
                 let slot = stored(slots, slot)?;
-                queries.apply_op1_no_bwd(&PackedWeights {
-                    isa: *isa,
-                    slot,
-                    head,
-                    log_lengths: &log_lengths,
-                    keys,
-                })
+                queries.apply_op1_no_bwd(&PackedWeights { isa: *isa, slot, head, log_lengths, keys })
             }
             Store::Dense(cache, _) => {
                 let device = cache.key_bias.device();

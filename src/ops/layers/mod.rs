@@ -15,6 +15,7 @@ mod indices;
 mod joining;
 mod kv_cache;
 mod linear;
+mod narrowing;
 mod positions;
 mod scratch;
 #[cfg(test)]
@@ -31,7 +32,8 @@ pub(crate) use indices::{IndexBuffer, Indices};
 pub(crate) use joining::join_alike;
 pub(crate) use kv_cache::{KvCache, Reads};
 pub(crate) use linear::{Linear, Norm, WeightSource};
-pub(crate) use positions::add_means;
+pub(crate) use narrowing::Narrowed;
+pub(crate) use positions::add_rows;
 pub(crate) use vocabulary::Vocabulary;
 
 pub(crate) use crate::simd::{Finish, Storage};

@@ -1,44 +1,29 @@
 //! Adds positional embeddings.
 
-use std::ops::Range;
-
 use candle_core::{CpuStorage, InplaceOp2, Layout, Result, Tensor, bail};
 
 use super::{Backend, views};
 
-/// Adds to each row of `state` the mean of a run of the rows of `table`.
-pub(crate) fn add_means(
-    backend: &Backend,
-    state: &Tensor,
-    table: &Tensor,
-    runs: &[Range<usize>],
-) -> Result<()> {
+/// Adds to each row of `state` the row of `table` that its index names.
+pub(crate) fn add_rows(backend: &Backend, state: &Tensor, table: &Tensor, indices: &[u32]) -> Result<()> {
     let rows = table.dim(0)?;
-    if runs.iter().any(|run| run.is_empty() || run.end > rows) {
+    if indices.iter().any(|&index| index as usize >= rows) {
         bail!("a position is past the model's {rows}");
     }
-    if let Backend::Packed { .. } = backend {
+    match backend {
         // candle would hand a sum of this size to threads of its own, which spin on the cores that ours need.
-        return state.inplace_op2(table, &AddMeans(runs));
-    }
-    let unfolded = runs.iter().enumerate().take_while(|(index, run)| **run == (*index..index + 1)).count();
-    let mut means = table.narrow(0, 0, unfolded)?;
-    if unfolded < runs.len() {
-        let mut shares = vec![0.0; (runs.len() - unfolded) * rows];
-        for (shares, run) in shares.chunks_mut(rows).zip(&runs[unfolded..]) {
-            shares[run.clone()].fill(1.0 / run.len() as f32);
+        Backend::Packed { .. } => state.inplace_op2(table, &AddRows(indices)),
+        Backend::Dense { device, .. } => {
+            state.slice_set(&(table.index_select(&Tensor::new(indices, device)?, 0)? + state)?, 0, 0)
         }
-        means =
-            Tensor::cat(&[means, backend.upload(shares, &[runs.len() - unfolded, rows])?.matmul(table)?], 0)?;
     }
-    state.slice_set(&(means + state)?, 0, 0)
 }
 
-struct AddMeans<'a>(&'a [Range<usize>]);
+struct AddRows<'a>(&'a [u32]);
 
-impl InplaceOp2 for AddMeans<'_> {
+impl InplaceOp2 for AddRows<'_> {
     fn name(&self) -> &'static str {
-        "add-means"
+        "add-rows"
     }
 
     fn cpu_fwd(
@@ -50,15 +35,8 @@ impl InplaceOp2 for AddMeans<'_> {
     ) -> Result<()> {
         let table = views::rows(table, layout)?;
         let mut state = views::rows_mut(state, state_layout, self.0.len(), table.width())?;
-        for (row, run) in self.0.iter().enumerate() {
-            let share = 1.0 / run.len() as f32;
-            for index in run.clone() {
-                state
-                    .row(row)
-                    .iter_mut()
-                    .zip(table.row(index))
-                    .for_each(|(sum, value)| *sum += share * value);
-            }
+        for (row, &index) in self.0.iter().enumerate() {
+            state.row(row).iter_mut().zip(table.row(index as usize)).for_each(|(sum, value)| *sum += value);
         }
         Ok(())
     }

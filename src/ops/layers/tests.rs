@@ -127,6 +127,52 @@ fn only_neurons_with_like_weights_and_bias_are_copies() -> Result<()> {
     Ok(())
 }
 
+/// Three heads of 64, whose queries and keys have ranks 5, 64 and 30.
+fn low_rank_heads(seed: usize) -> Result<(Tensor, Vec<f32>)> {
+    let mut parts = Vec::new();
+    for (part, rank) in (0..2).flat_map(|part| [5, 64, 30].map(|rank| (part, rank))) {
+        let weights = random(seed + rank, 64, rank).matmul(&random(seed + 100 + part, rank, 192))?;
+        parts.push((weights * (0.35 / (rank as f64).sqrt()))?);
+    }
+    parts.push(random(seed + 200, 192, 192));
+    let mut bias = values(&(random(seed + 300, 1, 576) * 0.3)?);
+    bias[192..384].fill(0.0);
+    Ok((Tensor::cat(&parts, 0)?, bias))
+}
+
+#[test]
+fn self_attention_matches_with_its_heads_narrowed_to_their_ranks() {
+    for (seed, rows) in [(1, 1), (2, 37), (3, 150)] {
+        assert_like_twin(|backend| {
+            let ((weights, bias), norm) = (low_rank_heads(seed)?, norm(backend, 192)?);
+            let (layer, widths) = match Narrowed::find(backend, &norm, (&weights, &bias), 3)? {
+                Some(narrowed) => {
+                    assert_eq!(narrowed.widths, [16, 64, 32]);
+                    (Linear::load(backend, &narrowed, narrowed.bias.clone())?, narrowed.widths)
+                }
+                None => (Linear::load(backend, &weights, bias)?, vec![64; 3]),
+            };
+            let projected = backend.zeros(rows, 2 * widths.iter().sum::<usize>() + 192)?;
+            layer.write(&projected, &random(4, rows, 192), Some(&norm), Finish::Store)?;
+            let (output, sequences) =
+                (backend.zeros(rows, 192)?, Sequences::new([vec![0.0; rows]], &Device::Cpu)?);
+            self_attention(backend, &output, &projected, &widths, &sequences)?;
+            Ok(output)
+        });
+    }
+}
+
+#[test]
+fn heads_whose_weights_are_zero_or_huge_keep_their_width() -> Result<()> {
+    let backend = Backend::Packed { isa: Isa::selected(), weights: Storage::Int8 };
+    for scale in [0.0, 1e30] {
+        let weights = (low_rank_heads(1)?.0 * scale)?;
+        let narrowed = Narrowed::find(&backend, &norm(&backend, 192)?, (&weights, &[0.0; 576]), 3)?;
+        assert_eq!(narrowed.map(|it| it.widths), Some(vec![64; 3]));
+    }
+    Ok(())
+}
+
 #[test]
 fn a_linear_layer_reads_overlapping_rows() {
     assert_like_twin(|backend| {
@@ -142,12 +188,12 @@ fn a_linear_layer_reads_overlapping_rows() {
 }
 
 #[test]
-fn runs_of_positions_are_added_as_their_means_and_refused_past_the_table() {
+fn positions_are_added_in_any_order_and_refused_past_the_table() {
     assert_like_twin(|backend| {
         let (state, table) = (random(1, 4, 32), random(2, 9, 32));
-        assert!(add_means(backend, &state, &table, &[0..1, 1..2, 8..10, 2..3]).is_err());
-        add_means(backend, &state, &table, &[0..1, 1..2, 2..7, 8..9])?;
-        add_means(backend, &state, &table, &[8..9, 0..1, 3..5, 3..4])?;
+        assert!(add_rows(backend, &state, &table, &[0, 1, 9, 2]).is_err());
+        add_rows(backend, &state, &table, &[0, 1, 4, 8])?;
+        add_rows(backend, &state, &table, &[8, 0, 3, 3])?;
         Ok(state)
     });
 }
@@ -159,7 +205,13 @@ fn self_attention_matches_with_a_bias_on_each_key() {
             let sequences =
                 Sequences::new(lengths.iter().map(|&rows| values(&random(2, 1, rows))), &Device::Cpu)?;
             let output = backend.zeros(sequences.rows(), width)?;
-            self_attention(backend, &output, &random(1, sequences.rows(), 3 * width), heads, &sequences)?;
+            self_attention(
+                backend,
+                &output,
+                &random(1, sequences.rows(), 3 * width),
+                &vec![width / heads; heads],
+                &sequences,
+            )?;
             Ok(output)
         });
     }
@@ -204,8 +256,9 @@ fn cross_attention(backend: &Backend, is_shared: [bool; 3]) -> Result<Tensor> {
     let reads: Vec<_> = slots.map(|slot| (slot, lengths[slot])).collect();
     let (queries, output) = ((random(5, reads.len(), 96) * 4.0)?, backend.zeros(reads.len(), 96)?);
     cache.attend(&output, &queries, &cross_reads(400, &reads)?)?;
-    let (runs, keys): (Vec<u32>, _) = ((1..=400).collect(), [0, 1, 1, 2, 2, 2, 17, 399]);
-    let weights = cache.weights((1, 2), &queries.narrow(1, 64, 32)?, &runs, &keys)?;
+    let log_lengths: Vec<f32> = (1..=400).map(|length| (length as f32).ln()).collect();
+    let weights =
+        cache.weights((1, 2), &queries.narrow(1, 64, 32)?, &log_lengths, &[0, 1, 1, 2, 2, 2, 17, 399])?;
     Tensor::cat(&[output, weights], 1)
 }
 

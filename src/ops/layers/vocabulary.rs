@@ -6,7 +6,7 @@ use half::slice::HalfFloatSliceExt;
 use rayon::prelude::*;
 
 use super::linear::{PackedLinear, map_slabs};
-use super::{Backend, Indices, Norm, WeightSource, add_means, dense, views};
+use super::{Backend, Indices, Norm, WeightSource, add_rows, dense, views};
 use crate::simd::{Finish, Isa, Kernel, LANES, Matrix, Rows, SLAB, Storage, Vector, math};
 
 /// How many of each row's best logits an `Int8` projection computes again from finer values.
@@ -163,9 +163,7 @@ impl Vocabulary {
                     };
                 }
                 output.slice_set(&Tensor::from_vec(values, output.shape(), &Device::Cpu)?, 0, 0)?;
-                let runs: Vec<_> =
-                    positions.1.values.iter().map(|&at| at as usize..at as usize + 1).collect();
-                add_means(backend, output, positions.0, &runs)
+                add_rows(backend, output, positions.0, &positions.1.values)
             }
             Self::Dense { ids, .. } if tokens.bound > *ids => {
                 bail!("token {} has no embedding", tokens.bound - 1)

@@ -7,8 +7,8 @@ use rayon::prelude::*;
 
 use super::deferred::Deferred;
 use crate::Error;
-use crate::ops::layers::{Backend, FeedForward, Finish, Linear, Norm, Parameters};
-use crate::whisper::checkpoint::Weights;
+use crate::ops::layers::{Backend, FeedForward, Finish, Linear, Narrowed, Norm, Parameters};
+use crate::whisper::checkpoint::{Stacked, Weights};
 
 /// A stack of this many layers takes long enough to load that a window should not wait for all of them.
 const DEFERRED_LAYERS: usize = 12;
@@ -28,6 +28,17 @@ impl Loader<'_> {
 
     /// Layers of one `shape` that take the same input, as one.
     pub(super) fn linear(&self, prefix: &str, parts: &[&str], shape: &[usize]) -> Result<Linear, Error> {
+        let (source, bias) = self.parameters(prefix, parts, shape)?;
+        Ok(Linear::load(self.backend, &source, bias)?)
+    }
+
+    /// Their weights and bias.
+    pub(super) fn parameters(
+        &self,
+        prefix: &str,
+        parts: &[&str],
+        shape: &[usize],
+    ) -> Result<(Stacked<'_>, Vec<f32>), Error> {
         let names: Vec<String> = parts.iter().map(|part| format!("{prefix}.{part}.weight")).collect();
         let (source, mut bias) = (self.weights.stack(&names, shape)?, Vec::new());
         for &part in parts {
@@ -36,7 +47,7 @@ impl Loader<'_> {
                 _ => self.weights.values(&format!("{prefix}.{part}.bias"), &shape[..1])?,
             });
         }
-        Ok(Linear::load(self.backend, &source, bias)?)
+        Ok((source, bias))
     }
 
     /// `load` is one of the constructors of [`FeedForward`].
@@ -111,6 +122,24 @@ impl Attention {
             input: loader.linear(name, inputs, &shape)?,
             output: loader.linear(name, &["out_proj"], &shape)?,
         })
+    }
+
+    /// The encoder's, with the width of each head's queries and keys. Only if it `narrows` can they differ.
+    pub(super) fn load_self(
+        loader: &Loader,
+        name: &str,
+        heads: usize,
+        narrows: bool,
+    ) -> Result<(Self, Vec<usize>), Error> {
+        let (shape, backend) = ([loader.width; 2], loader.backend);
+        let norm = loader.norm(&format!("{name}_layer_norm"))?;
+        let (source, bias) = loader.parameters(name, &["q_proj", "k_proj", "v_proj"], &shape)?;
+        let narrowed = if narrows { Narrowed::find(backend, &norm, (&source, &bias), heads)? } else { None };
+        let (input, key_widths) = match narrowed {
+            Some(narrowed) => (Linear::load(backend, &narrowed, narrowed.bias.clone())?, narrowed.widths),
+            None => (Linear::load(backend, &source, bias)?, vec![loader.width / heads; heads]),
+        };
+        Ok((Self { norm, input, output: loader.linear(name, &["out_proj"], &shape)? }, key_widths))
     }
 
     pub(super) fn project(&self, projected: &Tensor, state: &Tensor) -> candle_core::Result<()> {

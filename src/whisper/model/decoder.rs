@@ -55,18 +55,14 @@ impl Decoder {
         };
         let layer = |name: &str| {
             let cross = format!("{name}.encoder_attn");
-            let pairs = ["k", "v"].map(|part| format!("{cross}.{part}_proj.weight"));
-            let absorber = Absorber::load(
-                loader.backend,
-                &loader.weights.stack(&pairs, &[width, width])?,
-                &loader.weights.values(&format!("{cross}.v_proj.bias"), &[width])?,
-                sizes.decoder_attention_heads,
-            )?;
+            let (pairs, bias) = loader.parameters(&cross, &["k_proj", "v_proj"], &[width, width])?;
+            let absorber =
+                Absorber::load(loader.backend, &pairs, &bias[width..], sizes.decoder_attention_heads)?;
             Ok(Layer {
                 absorber: absorber.map(Arc::new),
                 own: Attention::load(loader, &format!("{name}.self_attn"), &["q_proj", "k_proj", "v_proj"])?,
                 cross: Attention::load(loader, &cross, &["q_proj"])?,
-                cross_kv: loader.linear(&cross, &["k_proj", "v_proj"], &[width, width])?,
+                cross_kv: Linear::load(loader.backend, &pairs, bias)?,
                 feed_forward: loader.feed_forward(name, config.decoder_ffn_dim, FeedForward::load)?,
             })
         };

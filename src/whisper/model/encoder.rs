@@ -8,20 +8,28 @@ use super::folding::JOINING_LAYER;
 use super::{Positions, Whisper};
 use crate::Error;
 use crate::ops::layers::{
-    Backend, FeedForward, Finish, Linear, Norm, Sequences, WeightSource, add_means, join_alike,
-    self_attention,
+    Backend, FeedForward, Finish, Linear, Norm, Sequences, WeightSource, add_rows, join_alike, self_attention,
 };
 use crate::whisper::checkpoint::{Config, FRAMES_PER_POSITION, Stacked, WINDOW_FRAMES};
 
 const TAPS: usize = 3;
 /// Positions of padding convolved at once. Large passing buffers would fragment the heap over a long recording.
 const PIECE: usize = 252;
+/// An encoder with fewer layers is not searched for narrow heads: for small, that costs as much as it saves.
+const NARROWED_LAYERS: usize = 32;
 
 pub(super) struct Encoder {
     convolutions: [Linear; 2],
     positions: Tensor,
-    layers: Deferred<(Attention, FeedForward)>,
+    layers: Deferred<Layer>,
     norm: Norm,
+}
+
+struct Layer {
+    attention: Attention,
+    /// Of each head's queries and keys.
+    key_widths: Vec<usize>,
+    feed_forward: FeedForward,
 }
 
 /// What is encoded: `mel` followed by zeros.
@@ -66,11 +74,13 @@ impl Encoder {
                 loader.weights.values(&format!("encoder.{name}.bias"), &[width])?,
             )?)
         };
-        let hidden = config.encoder_ffn_dim;
+        let (hidden, heads) = (config.encoder_ffn_dim, sizes.encoder_attention_heads);
+        let narrows = sizes.encoder_layers >= NARROWED_LAYERS;
         let layer = move |loader: &Loader, name: &str| {
-            let attention =
-                Attention::load(loader, &format!("{name}.self_attn"), &["q_proj", "k_proj", "v_proj"])?;
-            Ok((attention, loader.feed_forward(name, hidden, FeedForward::load_merging)?))
+            let (attention, key_widths) =
+                Attention::load_self(loader, &format!("{name}.self_attn"), heads, narrows)?;
+            let feed_forward = loader.feed_forward(name, hidden, FeedForward::load_merging)?;
+            Ok(Layer { attention, key_widths, feed_forward })
         };
         Ok(Self {
             convolutions: [convolution("conv1", sizes.num_mel_bins)?, convolution("conv2", width)?],
@@ -97,8 +107,9 @@ impl Encoder {
         for (window, span) in windows.iter().zip(sequences.spans()) {
             let state = state.narrow(0, span.start, span.len())?;
             let frames = self.first_convolution(backend, config, workspace, &window.mel)?;
-            self.second_convolution(&state, &frames, &window.positions.middles())?;
-            add_means(backend, &state, &self.positions, &window.positions.embedded())?;
+            let middles = window.positions.middles();
+            self.second_convolution(&state, &frames, &middles)?;
+            add_rows(backend, &state, &self.positions, &middles)?;
         }
 
         for (index, layer) in self.layers.iter().enumerate() {
@@ -110,17 +121,12 @@ impl Encoder {
                 join_alike(isa, &state, &mut positions.lengths, &positions.joinable, positions.join_limit)?;
                 sequences = lay_out(windows)?;
             }
-            let ((attention, feed_forward), rows) = (layer?, sequences.rows());
-            let projected = workspace.wide.view(backend, rows, 3 * width)?;
+            let (Layer { attention, key_widths, feed_forward }, rows) = (layer?, sequences.rows());
+            let projected =
+                workspace.wide.view(backend, rows, 2 * key_widths.iter().sum::<usize>() + width)?;
             let buffers = workspace.buffers(backend, rows, width)?;
             attention.project(&projected, &buffers.state)?;
-            self_attention(
-                backend,
-                &buffers.mixed,
-                &projected,
-                config.sizes.encoder_attention_heads,
-                &sequences,
-            )?;
+            self_attention(backend, &buffers.mixed, &projected, key_widths, &sequences)?;
             attention.add_mixed(&buffers)?;
             feed_forward.add(&buffers.state, |neurons| workspace.wide.view(backend, rows, neurons))?;
         }

@@ -23,8 +23,6 @@ pub(crate) struct Folding {
     /// The length of the runs after those, and the same for speech that is known to be English.
     run: usize,
     english_run: usize,
-    /// Whether a run takes the mean of its positional embeddings, and not the middle one.
-    averages: bool,
     /// Positions that always have a row of their own.
     sinks: &'static [usize],
     /// The most that a join may cost, in the units of [`join_alike`](crate::ops::layers::join_alike).
@@ -33,27 +31,22 @@ pub(crate) struct Folding {
     keeps_language: bool,
 }
 
-const USUAL: Folding = Folding {
-    margin: 25,
-    run: 8,
-    english_run: 8,
-    averages: false,
-    sinks: &[],
-    join_limit: Some(0.3),
-    keeps_language: true,
-};
+const USUAL: Folding =
+    Folding { margin: 25, run: 8, english_run: 8, sinks: &[], join_limit: Some(0.3), keeps_language: true };
 
 /// base bears longer runs in English. In other languages, where it is less sure, they cost it a third of a point.
 const BASE: Folding = Folding { english_run: 16, ..USUAL };
 
-/// large-v3-turbo bears far longer runs, if it keeps its attention sinks: without them it loops or skips. They are
-/// the padding positions whose state most often grows thirtyfold in layer 21.
+/// large-v3-turbo bears far longer runs, if it keeps its attention sinks: without them it loops or skips. They are the
+/// padding positions whose state most often grows thirtyfold in layer 21, and those that mark the window's end.
 const TURBO: Folding = Folding {
     margin: 10,
-    run: 64,
-    english_run: 64,
-    averages: true,
-    sinks: &[532, 537, 538, 565, 566, 732, 733, 825, 971, 972, 1455],
+    run: 32,
+    english_run: 32,
+    sinks: &[
+        532, 537, 538, 539, 565, 566, 719, 732, 733, 825, 882, 971, 972, 978, 1436, 1454, 1455, 1456, 1487,
+        1488, 1496, 1499,
+    ],
     keeps_language: false,
     ..USUAL
 };
@@ -94,7 +87,7 @@ impl Folding {
         }
         let join_limit = self.join_limit.filter(|_| folds_audio);
         let joinable = (0..join_limit.map_or(0, |_| audio)).map(|at| !self.sinks.contains(&at)).collect();
-        Positions { lengths, averages: self.averages, joinable, join_limit: join_limit.unwrap_or_default() }
+        Positions { lengths, joinable, join_limit: join_limit.unwrap_or_default() }
     }
 }
 
@@ -105,7 +98,6 @@ pub(crate) struct Positions {
     /// Whether each of the leading rows may be joined with its neighbours.
     pub(super) joinable: Vec<bool>,
     pub(super) join_limit: f32,
-    averages: bool,
 }
 
 impl Positions {
@@ -123,15 +115,9 @@ impl Positions {
         self.lengths.iter().scan(0, run).collect()
     }
 
-    /// The position whose frames each row starts from.
+    /// The position whose frames and embedding each row starts from.
     pub(super) fn middles(&self) -> Vec<u32> {
         self.runs().iter().map(|run| run.start.midpoint(run.end) as u32).collect()
-    }
-
-    /// The positions whose embeddings each row takes the mean of.
-    pub(super) fn embedded(&self) -> Vec<Range<usize>> {
-        let only = |&middle: &u32| middle as usize..middle as usize + 1;
-        if self.averages { self.runs() } else { self.middles().iter().map(only).collect() }
     }
 
     pub(super) fn log_weights(&self) -> Vec<f32> {
@@ -169,7 +155,7 @@ mod tests {
         assert_eq!(
             [USUAL, BASE, BASE.for_english(), TURBO]
                 .map(|it| it.positions(MelFrames(700), true, false).lengths.len()),
-            [516, 516, 446, 393]
+            [516, 516, 446, 424]
         );
     }
 }

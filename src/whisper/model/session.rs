@@ -141,13 +141,13 @@ impl Session {
         let model = Arc::clone(&self.model);
         let tokens = [prefix, text, &[model.tokens.end]].concat();
         self.encode_queued()?;
-        let folded = self.slots[slot].positions.clone();
-        let (keys, mut heads) = (folded.rows().take(positions).collect::<Vec<_>>(), Vec::new());
-        let width = model.config.decoder_head_width();
+        let folded = &self.slots[slot].positions;
+        let (keys, log_lengths) = (folded.rows().take(positions).collect::<Vec<_>>(), folded.log_weights());
+        let (width, mut heads) = (model.config.decoder_head_width(), Vec::new());
         let watch = |layer: usize, cache: &CrossCache, queries: &Tensor| {
             for &(_, head) in model.config.alignment_heads.iter().filter(|head| head.0 == layer) {
                 let queries = queries.narrow(1, head * width, width)?;
-                heads.push(cache.weights((slot, head), &queries, &folded.lengths, &keys)?);
+                heads.push(cache.weights((slot, head), &queries, &log_lengths, &keys)?);
             }
             Ok(())
         };
@@ -179,14 +179,9 @@ impl Session {
     ) -> Result<Option<Alignment>> {
         let (Slot { positions: folded, trace, .. }, model) = (&self.slots[slot], &self.model);
         let Some(rows) = trace.rows(written, model.tokens.end) else { return Ok(None) };
-        let keys: Vec<_> = folded.rows().take(positions).collect();
+        let (keys, log_lengths) = (folded.rows().take(positions).collect::<Vec<_>>(), folded.log_weights());
         let weights = |(index, &(layer, head)): (usize, &(usize, usize))| {
-            self.caches[layer].cross.weights(
-                (slot, head),
-                &trace.queries(index, &rows)?,
-                &folded.lengths,
-                &keys,
-            )
+            self.caches[layer].cross.weights((slot, head), &trace.queries(index, &rows)?, &log_lengths, &keys)
         };
         let heads: Vec<_> =
             model.config.alignment_heads.iter().enumerate().map(weights).collect::<Result<_>>()?;

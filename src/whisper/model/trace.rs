@@ -40,8 +40,9 @@ impl Trace {
 
     /// Some `rows` of the queries of the alignment head with this index.
     pub(super) fn queries(&self, index: usize, rows: &[u32]) -> Result<Tensor> {
-        let all = Tensor::from_slice(&self.queries[index], (self.tokens.len(), ()), &Device::Cpu)?;
-        all.index_select(&Tensor::new(rows, &Device::Cpu)?, 0)
+        let (all, width) = (&self.queries[index], self.queries[index].len() / self.tokens.len());
+        let chosen = rows.iter().flat_map(|&row| &all[row as usize * width..][..width]);
+        Tensor::from_vec(chosen.copied().collect(), (rows.len(), width), &Device::Cpu)
     }
 }
 

@@ -155,7 +155,13 @@ fn self_attention_matches_the_twin(device: &Device) -> Result<()> {
         let output =
             &Tensor::full(f32::NAN, (rows, width), &Device::Cpu)?.to_dtype(dtype)?.to_device(device)?;
         let backend = Backend::Dense { device: device.clone(), dtype };
-        self_attention(&backend, output, &framed(&projected, device)?.0, heads, &sequences)?;
+        self_attention(
+            &backend,
+            output,
+            &framed(&projected, device)?.0,
+            &vec![width / heads; heads],
+            &sequences,
+        )?;
 
         let (queries, pairs) =
             (values(&projected.narrow(1, 0, width)?)?, values(&projected.narrow(1, width, 2 * width)?)?);
