@@ -127,10 +127,10 @@ fn only_neurons_with_like_weights_and_bias_are_copies() -> Result<()> {
     Ok(())
 }
 
-/// Three heads of 64, whose queries and keys have ranks 5, 64 and 30.
+/// Three heads of 64, whose queries and keys are mixed from 5, 192 and 30 directions.
 fn low_rank_heads(seed: usize) -> Result<(Tensor, Vec<f32>)> {
     let mut parts = Vec::new();
-    for (part, rank) in (0..2).flat_map(|part| [5, 64, 30].map(|rank| (part, rank))) {
+    for (part, rank) in (0..2).flat_map(|part| [5, 192, 30].map(|rank| (part, rank))) {
         let weights = random(seed + rank, 64, rank).matmul(&random(seed + 100 + part, rank, 192))?;
         parts.push((weights * (0.35 / (rank as f64).sqrt()))?);
     }
