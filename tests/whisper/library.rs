@@ -63,8 +63,10 @@ fn a_ban_removes_a_phrase_and_a_boost_respells_a_word() {
     let text = transcribe(SAMPLE, |options| options.bans = vec!["the river".into()]).text.to_lowercase();
     assert!(!words(&text).join(" ").contains("the river ") && text.contains("the morning"), "{text}");
     let text =
-        transcribe(SAMPLE, |options| options.boosts = vec![Boost::with_strength("mourning", 30.0)]).text;
-    assert!(text.to_lowercase().contains("the mourning train"), "{text}");
+        transcribe(SAMPLE, |options| options.boosts = vec![Boost::with_strength("mourning", 8.0)]).text;
+    let plain = transcribe(SAMPLE, |_| {}).text;
+    assert!(text.contains("The mourning train"), "{text}");
+    assert_eq!(text.replacen("mourning", "morning", 1), plain);
 }
 
 #[test]
