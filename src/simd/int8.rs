@@ -102,7 +102,6 @@ fn start_sums<V: Vector, const R: usize, const P: usize>(rows: &[Block; R]) -> [
 }
 
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "with iterators, the sums do not always stay in registers")]
 pub(super) fn add_quad<V: Vector, const R: usize, const P: usize>(
     sums: &mut [[V::Int; P]; R],
     rows: &[Block; R],

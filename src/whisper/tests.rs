@@ -131,7 +131,7 @@ fn a_large_encoder_matches_with_a_narrow_head_in_every_other_layer() -> anyhow::
     let folder = tempfile::tempdir()?;
     checkpoint::Checkpoint { encoder_layers: 32, width: 64, ..Default::default() }.save(folder.path());
     let path = folder.path().join("model.safetensors");
-    let mut tensors = candle_core::safetensors::load(&path, &Device::Cpu)?;
+    let tensors = candle_core::safetensors::load(&path, &Device::Cpu)?;
     for layer in (0..32).step_by(2) {
         let keys = &tensors[&format!("model.encoder.layers.{layer}.self_attn.k_proj.weight")];
         keys.slice_set(&keys.narrow(0, 0, 20)?.zeros_like()?, 0, 0)?;
