@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::kernels::{BlockMaxima, Collect, Filter, FirstMaximum, Mass, Weight, Widen};
+use super::kernels::{BlockMaxima, Collect, Filter, FirstMaximum, Mass, Weight};
 use super::rank::Rank;
 use crate::ops::sampling::LogitBias;
 use crate::ops::sampling::plan::{Edits, Plan};
-use crate::simd::{Element, Isa, LANES};
+use crate::simd::{Element, Isa, LANES, Widen};
 
 pub(super) const BLOCK: usize = 512;
 

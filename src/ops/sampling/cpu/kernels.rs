@@ -110,24 +110,6 @@ impl Kernel for FirstMaximum<'_> {
     }
 }
 
-/// Copies the values as `f32`, to a slice of the same length.
-pub(super) struct Widen<'a, T>(pub &'a [T], pub &'a mut [f32]);
-
-impl<T: Element> Kernel for Widen<'_, T> {
-    type Output = ();
-
-    #[inline(always)]
-    fn run<V: Vector>(self) {
-        let ((sources, source_tail), (targets, target_tail)) = (self.0.as_chunks(), self.1.as_chunks_mut());
-        for (source, target) in sources.iter().zip(targets) {
-            T::load::<V>(source).store(target);
-        }
-        for (source, target) in source_tail.iter().zip(target_tail) {
-            *target = source.widen();
-        }
-    }
-}
-
 /// The sum of the logits' weights.
 pub(super) struct Mass<'a, T>(pub &'a [T], pub Weight);
 
