@@ -61,7 +61,8 @@ pub(super) struct Boosts {
 pub(super) struct Progress {
     /// It carried on a phrase that had been started.
     pub(super) continued: bool,
-    pub(super) finished: bool,
+    /// The phrase that it finished, by its place in the list.
+    pub(super) finished: Option<usize>,
 }
 
 /// One sequence's place in the phrases.
@@ -143,6 +144,10 @@ impl Boosts {
         (self.openers.len() as f32 / SHORT_LIST).max(1.0).ln()
     }
 
+    pub(super) fn strength(&self, phrase: usize) -> f32 {
+        self.strengths[phrase]
+    }
+
     pub(super) fn standing(&self) -> &[(u32, f32)] {
         &self.standing
     }
@@ -173,7 +178,7 @@ impl Boosts {
 
     pub(super) fn advance(&self, cursor: &mut BoostCursor, mut tail: Tail, id: u32, bytes: &[u8]) {
         let continued = bytes.is_empty() || cursor.is_continued_by(id);
-        cursor.progress = Progress { continued, finished: false };
+        cursor.progress = Progress { continued, finished: None };
         if bytes.is_empty() {
             return;
         }
@@ -188,7 +193,7 @@ impl Boosts {
         cursor.cooling.retain(|entry| entry.1 < COOL_DOWN);
         for phrase in self.trie.finished(&cursor.nodes) {
             cursor.cooling.push((phrase, 0));
-            cursor.progress.finished = true;
+            cursor.progress.finished = Some(phrase);
         }
     }
 }

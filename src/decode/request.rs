@@ -176,4 +176,6 @@ pub struct Completion {
     pub token_log_probs: Vec<f32>,
     /// Why it stopped.
     pub stop: Stop,
+    /// How much of `log_prob` the search forgave for boosted phrases.
+    pub(crate) bonus: f32,
 }

@@ -131,10 +131,14 @@ impl Steering {
         self.0.boosts.bonus(&cursor.boosts, &cursor.tail, id)
     }
 
-    /// Whether two tokens are the same but for their case.
-    pub(super) fn has_same_letters(&self, id: u32, other: u32) -> bool {
-        let [own, other] = [id, other].map(|id| self.0.tokens.get(id as usize).map(|bytes| fold_case(bytes)));
-        own == other
+    /// What these tokens spell, without its capitals.
+    pub(super) fn letters(&self, ids: &[u32]) -> Vec<u8> {
+        let tokens = ids.iter().filter_map(|&id| self.0.tokens.get(id as usize));
+        fold_case(&tokens.flatten().copied().collect::<Vec<_>>())
+    }
+
+    pub(super) fn strength(&self, phrase: usize) -> f32 {
+        self.0.boosts.strength(phrase)
     }
 
     /// What a phrase's bonus loses for sharing the list with many others.

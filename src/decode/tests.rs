@@ -311,6 +311,50 @@ fn a_word_that_starts_a_phrase_does_not_bring_the_rest_when_that_was_not_said() 
 }
 
 #[test]
+fn a_boost_of_any_strength_does_not_swallow_the_word_before_its_phrase() {
+    let steps = [
+        (",", &[(" your", 0.0), (" Thorn", -4.0)][..]),
+        (" your", &[(" torn", 0.0), (" Thorn", -3.0)]),
+        (" torn", &[(" you", 0.0)]),
+        (" Thorn", &[(" you", 0.0)]),
+        (" you", &[(" tin", 0.0)]),
+    ];
+    for strength in [6.0, 12.0, 30.0, 50.0] {
+        let boosts = [Boost::with_strength("Thorn", strength)];
+        let found = run(script(&steps), steered(request(id(","), 9, Search::Forking), &boosts, &[]));
+        assert_eq!(text(&found), " your Thorn you tin", "{strength}");
+        assert!((found.log_prob + 3.07).abs() < 0.01 && found.bonus > 3.0, "{strength}: {found:?}");
+    }
+}
+
+#[test]
+fn a_fork_that_spends_more_tokens_gains_nothing_by_lagging_behind() {
+    // After " you" and " tin" comes a costly token, which the fork reaches a step later.
+    let decode = |gap: f32| {
+        let steps = [
+            (",", &[(" torn", 0.0), (" Thorn", -gap)][..]),
+            (" torn", &[(" you", 0.0)]),
+            (" Thorn", &[("ton", 0.0)]),
+            ("ton", &[(" you", 0.0)]),
+            (" you", &[(" tin", 0.0)]),
+            (" tin", &[("y", 0.1), ("ou", 0.0), ("ank", 0.0), (" y", 0.0), (" th", 0.0), (" ", 0.0)]),
+        ];
+        let request = steered(request(id(","), 9, Search::Forking), &[Boost::new("Thornton")], &[]);
+        text(&run(script(&steps), request))
+    };
+    assert_eq!([6.5, 7.5].map(decode), [" Thornton you tiny", " torn you tiny"]);
+}
+
+#[test]
+fn a_short_first_token_is_forgiven_in_full_once_its_phrase_is_finished() {
+    let decode = |gap: f32| {
+        let steps = [(",", &[(" tin", 0.0), (" th", -gap)][..]), (" th", &[("ank", 0.0)])];
+        text(&run(script(&steps), steered(request(id(","), 9, Search::Forking), &[Boost::new("thank")], &[])))
+    };
+    assert_eq!([5.0, 8.0].map(decode), [" thank", " tin"]);
+}
+
+#[test]
 fn a_boosted_phrase_keeps_its_own_capitals() {
     let steps =
         [(",", &[(" thank", 0.0), (" Thank", -0.5)][..]), (" torn", &[(" Thank", 0.0), (" thank", -0.5)])];

@@ -25,9 +25,11 @@ pub(super) struct Attempt {
 
 impl Attempt {
     pub(super) fn new(window: &Window, method: Method, scores: StartScores, completion: Completion) -> Self {
-        let Completion { mut tokens, log_prob, token_log_probs: mut token_logprobs, stop } = completion;
+        let Completion { mut tokens, log_prob, token_log_probs: mut token_logprobs, stop, bonus } =
+            completion;
         let vocabulary = &window.settings.model.tokens;
-        let (avg_logprob, text) = (log_prob / (tokens.len() + 1) as f32, vocabulary.decode(&tokens));
+        let [avg_logprob, avg_bonus] = [log_prob, bonus].map(|sum| sum / (tokens.len() + 1) as f32);
+        let text = vocabulary.decode(&tokens);
         if let Some(limit) = window.settings.policy.loop_limit.filter(|_| stop == Stop::GivenUp) {
             let length = LoopGuard { end: vocabulary.end, limit }.length_before_repeats(&tokens);
             tokens.truncate(length.unwrap_or(usize::MAX));
@@ -41,6 +43,7 @@ impl Attempt {
             scores,
             stop,
             avg_logprob,
+            avg_bonus,
             compression_ratio: evidence::compression_ratio(text.trim()),
             text_tokens: text_ids.len(),
             repeated_trigrams: evidence::repeated_trigrams(&text_ids),
@@ -65,8 +68,8 @@ impl Attempt {
             tokens.push(tokens.iter().copied().fold(end, u32::max));
             token_log_probs.push(0.0);
         }
-        let completion =
-            Completion { tokens, log_prob: token_log_probs.iter().sum(), token_log_probs, stop: Stop::Ended };
+        let log_prob = token_log_probs.iter().sum();
+        let completion = Completion { tokens, log_prob, token_log_probs, stop: Stop::Ended, bonus: 0.0 };
         Self {
             token_times: self.token_times,
             ..Self::new(window, self.evidence.method, self.evidence.scores, completion)

@@ -34,6 +34,8 @@ pub(super) struct Evidence {
     pub(super) scores: StartScores,
     pub(super) stop: Stop,
     pub(super) avg_logprob: f32,
+    /// How much of that is forgiven, since the user expects the boosted phrases that cost it.
+    pub(super) avg_bonus: f32,
     pub(super) compression_ratio: f32,
     pub(super) text_tokens: usize,
     /// How many of its runs of three text tokens have come before.

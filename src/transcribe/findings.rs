@@ -52,7 +52,8 @@ impl Findings {
             true => Speech::by_log_odds(evidence, attention, policy),
             false => Speech::by_model(evidence, attention, is_repetitive, policy),
         };
-        let is_unlikely = policy.least_logprob.is_some_and(|least| evidence.avg_logprob < least);
+        let is_unlikely =
+            policy.least_logprob.is_some_and(|least| evidence.avg_logprob + evidence.avg_bonus < least);
         let fault =
             if is_unlikely { Some(Fault::Unlikely) } else { is_repetitive.then_some(Fault::Repetitive) };
         let is_in_question =

@@ -62,11 +62,12 @@ fn an_empty_suppress_list_works() {
 fn a_ban_removes_a_phrase_and_a_boost_respells_a_word() {
     let text = transcribe(SAMPLE, |options| options.bans = vec!["the river".into()]).text.to_lowercase();
     assert!(!words(&text).join(" ").contains("the river ") && text.contains("the morning"), "{text}");
-    let text =
-        transcribe(SAMPLE, |options| options.boosts = vec![Boost::with_strength("mourning", 8.0)]).text;
-    let plain = transcribe(SAMPLE, |_| {}).text;
-    assert!(text.contains("The mourning train"), "{text}");
-    assert_eq!(text.replacen("mourning", "morning", 1), plain);
+    let expected = transcribe(SAMPLE, |_| {}).text.replacen("The morning", "The mourning", 1);
+    for strength in [8.0, 15.0] {
+        let boosts = vec![Boost::with_strength("mourning", strength)];
+        let text = transcribe(SAMPLE, |options| options.boosts = boosts).text;
+        assert!(text == expected && text.contains("mourning"), "{strength}: {text}");
+    }
 }
 
 #[test]

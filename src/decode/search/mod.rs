@@ -2,11 +2,16 @@
 
 mod beams;
 mod forks;
+mod meeting;
 
 use self::forks::Role;
+use self::meeting::Mention;
 use super::steering::Cursor;
 use super::{Completion, DecodeError, Feed, Request, Restrictions, Stop};
 use crate::ops::{Candidate, LogitBias, Row, Sampled, Status};
+
+/// A share of the probability below this may be only the rounding of the others' sum.
+const LEAST_MASS: f32 = 1e-5;
 
 #[derive(Clone, Default)]
 struct Hypothesis {
@@ -18,16 +23,29 @@ struct Hypothesis {
     /// The bonus for the boosted phrases that it has finished, and for one that it is inside.
     earned: f32,
     advanced: f32,
+    /// The rest serves only forks.
     role: Role,
+    mentions: Vec<Mention>,
+    /// The first token of the latest phrase.
+    opening: Choice,
 }
 
 impl Hypothesis {
     fn score(&self) -> f32 {
         self.log_prob + self.earned + self.advanced
     }
+
+    /// The number of leading tokens that the two have in common.
+    fn shared_with(&self, other: &Self) -> usize {
+        self.tokens.iter().zip(&other.tokens).take_while(|(own, other)| own == other).count()
+    }
 }
 
+/// A hypothesis, and why it has stopped if it has.
+type Branch = (Hypothesis, Option<Stop>);
+
 /// A token that a hypothesis could take next.
+#[derive(Clone, Copy, Default)]
 struct Choice {
     id: u32,
     /// Without its boost.
@@ -161,7 +179,8 @@ impl Searcher {
         if choices.iter().any(|choice| choice.boost > 0.0) {
             // The probability that is left without the boosts, taking ids outside the candidates to have none.
             let outside = 1.0 - candidates.map(|next| next.log_prob.exp()).sum::<f32>();
-            let mass = choices.iter().map(|choice| choice.log_prob.exp()).sum::<f32>() + outside.max(0.0);
+            let outside = if outside > LEAST_MASS { outside } else { 0.0 };
+            let mass = choices.iter().map(|choice| choice.log_prob.exp()).sum::<f32>() + outside;
             choices.iter_mut().for_each(|choice| choice.log_prob -= mass.ln());
         }
         choices.iter_mut().for_each(|choice| choice.log_prob = choice.log_prob.min(0.0));
@@ -169,14 +188,14 @@ impl Searcher {
     }
 
     /// The boost is kept as a separate bonus, so that a hypothesis that abandons a phrase can give it back.
-    fn child(&self, parent: &Hypothesis, choice: &Choice) -> (Hypothesis, Option<Stop>) {
+    fn child(&self, parent: &Hypothesis, choice: &Choice) -> Branch {
         let mut child = parent.clone();
         let stop = self.extend(&mut child, choice.id, choice.log_prob);
         if stop != Some(Stop::Ended) {
             // No more than the token cost, or saying a phrase again and again would pay.
             let (bonus, progress) = (choice.boost.min(-choice.log_prob), child.cursor.progress());
             child.advanced = bonus + if progress.continued { parent.advanced } else { 0.0 };
-            if progress.finished {
+            if progress.finished.is_some() {
                 child.earned += std::mem::take(&mut child.advanced);
             }
         }
@@ -194,8 +213,8 @@ impl Searcher {
             .stopped
             .into_iter()
             .reduce(|best, other| if rank(&other) > rank(&best) { other } else { best });
-        let (Hypothesis { tokens, token_log_probs, log_prob, .. }, stop) =
+        let (Hypothesis { tokens, token_log_probs, log_prob, earned, .. }, stop) =
             best.ok_or(DecodeError::NoValidToken)?;
-        Ok(Completion { tokens, log_prob, token_log_probs, stop })
+        Ok(Completion { tokens, log_prob, token_log_probs, stop, bonus: earned })
     }
 }

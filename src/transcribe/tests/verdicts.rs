@@ -24,6 +24,7 @@ fn evidence(edits: &[Edit]) -> Evidence {
         scores: StartScores { no_speech: 0.02, language_share: Some(0.98), language: None },
         stop: Stop::Ended,
         avg_logprob: -0.25,
+        avg_bonus: 0.0,
         compression_ratio: 1.4,
         text_tokens: 30,
         repeated_trigrams: 0,
@@ -251,6 +252,7 @@ fn bad_text_is_retried_or_split() {
         &[],
         &[
             ("unlikely", &[UNLIKELY], Retry(Unfold, Fault::Unlikely)),
+            ("only its boosted phrases are", &[UNLIKELY, BOOSTED, |it| it.avg_bonus = 0.5], Accept),
             ("unlikely, unfolded", &[UNLIKELY, UNFOLDED], Retry(Reheat, Fault::Unlikely)),
             ("repeats are worth an alignment", &[COMPRESSES], NeedAlignment),
             ("counting aloud", &[COMPRESSES, ON_WORDS], Accept),

@@ -39,8 +39,13 @@ fn an_attempt_is_aligned_once_for_its_verdict_its_shortening_and_its_words() -> 
             .concat();
     let attempt = |window: &Window| {
         let token_log_probs: Vec<f32> = (0..tokens.len()).map(|index| -(index as f32)).collect();
-        let completion =
-            Completion { tokens: tokens.clone(), log_prob: -99.0, token_log_probs, stop: Stop::Ended };
+        let completion = Completion {
+            tokens: tokens.clone(),
+            log_prob: -99.0,
+            token_log_probs,
+            stop: Stop::Ended,
+            bonus: 0.0,
+        };
         Attempt::new(window, Method::default(), StartScores::default(), completion)
     };
     let (mut aligned, unaligned) = (attempt(&window), attempt(&window));
