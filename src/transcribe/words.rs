@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::boundaries;
 use super::segments::rounded;
-use super::settings::Goal;
+use super::settings::{Goal, Settings};
 use super::window::Window;
 use crate::time::{EncoderFrames, Seconds, Unit};
 use crate::whisper::alignment::{self, Placement};
@@ -19,8 +19,6 @@ const UNSPACED: [&str; 6] = ["zh", "ja", "th", "lo", "my", "yue"];
 const ALSO_UNSPACED: [&str; 2] = ["km", "bo"];
 const SENTENCE_ENDS: &str = ".。!！?？";
 const LONGEST_TYPICAL_WORD: Seconds = 0.7;
-/// The alignment heads move on to a word a little before it is spoken.
-const EARLY_BIAS: Seconds = 0.03;
 
 /// Where the text tokens of a window were heard. It serves for any leading part of them too.
 #[derive(Default)]
@@ -63,6 +61,13 @@ fn positions(window: &Window) -> EncoderFrames {
     window.length().to::<EncoderFrames>().max(EncoderFrames(1))
 }
 
+/// When the sound is heard that the alignment heads turn to at a window's `frame`.
+fn time_of(window: &Window, frame: usize) -> Seconds {
+    let Settings { model, options, .. } = window.settings;
+    let lead = if options.correct_times { model.config.alignment_lead() } else { 0.0 };
+    window.times().start + (frame as f64 * FRAME_SECONDS + lead).max(0.0)
+}
+
 pub(super) fn find_words(window: &Window, times: &TokenTimes, ids: &[u32]) -> Vec<Word> {
     timed_words(window, times, ids).0
 }
@@ -92,10 +97,10 @@ fn timed_words<'a>(
         _ => !UNSPACED.contains(&language),
     };
     let window_start = window.times().start;
-    let start = window_start + if options.correct_times { EARLY_BIAS } else { 0.0 };
+    let time = |token: usize| time_of(window, placements[token].start.0);
     let word = |span: Range<usize>| Word {
-        start: start + placements[span.start].start.0 as f64 * FRAME_SECONDS,
-        end: start + placements[span.end].start.0 as f64 * FRAME_SECONDS,
+        start: time(span.start),
+        end: time(span.end),
         ..describe(tokens, &text[span.clone()], &placements[span.clone()], &probabilities[span], window_start)
     };
     let mut words: Vec<Word> = word_spans(tokens, &text, &breaks, is_spaced).into_iter().map(word).collect();
@@ -141,12 +146,13 @@ pub(super) fn add_words(
 
 /// Times the words afresh, with pauses between them. Returns whether the window is long enough for that.
 fn exclude_pauses(window: &Window, times: &TokenTimes, words: &mut [Word]) -> bool {
-    let is_spoken = |token: &Token| {
-        token.text.contains(|letter: char| letter.is_alphanumeric() || letter == char::REPLACEMENT_CHARACTER)
+    let letters = |token: &Token| -> usize {
+        let is_spoken = |letter: &char| letter.is_alphanumeric() || *letter == char::REPLACEMENT_CHARACTER;
+        token.text.chars().filter(is_spoken).map(char::len_utf8).sum()
     };
-    let spoken: Vec<Vec<bool>> =
-        words.iter().map(|word| word.tokens.iter().map(is_spoken).collect()).collect();
-    let time = |frame: usize| window.times().start + EARLY_BIAS + frame as f64 * FRAME_SECONDS;
+    let spoken: Vec<Vec<usize>> =
+        words.iter().map(|word| word.tokens.iter().map(letters).collect()).collect();
+    let time = |frame: usize| time_of(window, frame);
     let frames = 0..times.affinities.len() / times.placements.len().max(1);
     let quietness = window.passage.quietness(frames.map(|frame| time(frame) + FRAME_SECONDS / 2.0));
     let Some(spans) = boundaries::find(&spoken, &times.affinities, &quietness) else { return false };

@@ -49,12 +49,12 @@ fn a_pause_belongs_to_no_word_and_a_stop_consonant_is_no_pause() {
         let affinities: Vec<f32> = row(0..20).chain(row(20..end)).chain(row(0..0)).collect();
         let quietness: Vec<f32> =
             (0..end).map(|frame| if quiet.contains(&frame) { 1.0 } else { -1.0 }).collect();
-        boundaries::find(&[vec![true], vec![true]], &affinities, &quietness)
+        boundaries::find(&[vec![10], vec![10]], &affinities, &quietness)
     };
     assert_eq!(find(20..70), Some(vec![0..20, 70..90]));
     assert_eq!(find(20..22), Some(vec![0..20, 20..42]));
-    assert_eq!(boundaries::find(&vec![vec![true]; 3], &[0.0; 8], &[0.0; 2]), None, "more words than frames");
-    assert_eq!(boundaries::find(&[vec![true]], &[], &[]), None);
+    assert_eq!(boundaries::find(&vec![vec![10]; 3], &[0.0; 8], &[0.0; 2]), None, "more words than frames");
+    assert_eq!(boundaries::find(&[vec![10]], &[], &[]), None);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::{Tokens, read_json_text, unreadable};
 use crate::Error;
 use crate::hub::ModelFiles;
-use crate::time::{EncoderFrames, MelFrames, Unit};
+use crate::time::{EncoderFrames, MelFrames, Seconds, Unit};
 
 /// Thirty seconds of mel frames: what every Whisper encoder takes.
 pub(crate) const WINDOW_FRAMES: usize = 3000;
@@ -59,6 +59,7 @@ const GENERATION_KEYS: [&str; 8] = [
 
 /// What large-v3 and its kin have only in `generation_config.json`.
 const LARGE_V3_GENERATION: &str = include_str!("../../../models/large-v3-generation.json");
+const TINY_ALIGNMENT_HEADS: [(usize, usize); 6] = [(2, 2), (3, 0), (3, 2), (3, 3), (3, 4), (3, 5)];
 const TURBO_ALIGNMENT_HEADS: [(usize, usize); 6] = [(2, 4), (2, 11), (3, 3), (3, 6), (3, 11), (3, 14)];
 
 fn read_object(path: &Path) -> Result<Map<String, Value>, Error> {
@@ -73,6 +74,11 @@ fn parse<T: DeserializeOwned>(object: &Map<String, Value>, path: &Path) -> Resul
 }
 
 impl Config {
+    /// How long before a word is spoken the alignment heads move on to it. Two of tiny's do so only well into the word.
+    pub(crate) fn alignment_lead(&self) -> Seconds {
+        if self.alignment_heads == TINY_ALIGNMENT_HEADS { -0.07 } else { 0.03 }
+    }
+
     pub(crate) fn decoder_head_width(&self) -> usize {
         self.sizes.d_model / self.sizes.decoder_attention_heads
     }
