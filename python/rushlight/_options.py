@@ -49,7 +49,7 @@ class Options(TypedDict, total=False):
     bans: Sequence[str]
     detect_speech: bool
     fold_padding: bool
-    fold_audio: bool
+    fold_audio: bool | None
     batch_size: int | None
     per_channel: bool
     speakers: Sequence[str]

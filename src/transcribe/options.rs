@@ -134,8 +134,8 @@ pub struct Options {
     /// Encode a short window's padding at a fraction of the cost. On by default.
     pub fold_padding: bool,
     /// Encode pauses, and other stretches where the sound hardly changes, at a fraction of the cost. It applies on
-    /// a CPU. On by default.
-    pub fold_audio: bool,
+    /// a CPU. The default, `None`, does so with models up to small's size, since it costs turbo a few words.
+    pub fold_audio: Option<bool>,
     /// Stop a loop as soon as it shows, cut a window where the model loses its place, and keep the best attempt if
     /// all fail. On by default.
     pub stop_loops: bool,
@@ -156,7 +156,7 @@ impl Default for Options {
             condition_on_previous_text: false,
             detect_speech: true,
             fold_padding: true,
-            fold_audio: true,
+            fold_audio: None,
             stop_loops: true,
             correct_times: true,
             ..Self::exact()
@@ -205,7 +205,7 @@ impl Options {
             bans: Vec::new(),
             detect_speech: false,
             fold_padding: false,
-            fold_audio: false,
+            fold_audio: Some(false),
             stop_loops: false,
             correct_times: false,
             explain: false,

@@ -96,7 +96,7 @@ impl PassageDecoder {
         let positions = folding.positions(
             frames.length(),
             may_fold && options.fold_padding,
-            may_fold && options.fold_audio,
+            may_fold && settings.folds_audio(),
         );
         let wanted = Some((frames.clone(), positions.is_folded()));
         if self.encoded != wanted {

@@ -162,6 +162,10 @@ impl Settings {
         [carried, recent].concat()
     }
 
+    pub(super) fn folds_audio(&self) -> bool {
+        self.options.fold_audio.unwrap_or(self.model.folding.is_steady)
+    }
+
     /// The tokens that a window starts from.
     pub(super) fn prompt(&self, language: Option<usize>, mut prompt: Vec<u32>) -> Vec<u32> {
         if !prompt.is_empty() {

@@ -257,7 +257,7 @@ impl Transcription {
             self.profile.time(Stage::Language, || language::detect(settings, session, sampler, slot))
         };
         let mut probabilities = detect(decoder)?;
-        if (settings.options.fold_padding || settings.options.fold_audio)
+        if (settings.options.fold_padding || settings.folds_audio())
             && language::is_near_tie(&probabilities, &settings.policy)
         {
             decoder.starts_unfolded = true;

@@ -56,7 +56,7 @@ pub struct DecodingFlags {
     /// Encode short windows' padding cheaply [default: True, or False with --exact]
     #[arg(long, hide_short_help = true, switch = (), help_heading = "Task")]
     fold_padding: Option<bool>,
-    /// Encode pauses and steady sounds cheaply, on a CPU [default: True, or False with --exact]
+    /// Encode pauses and steady sounds cheaply, on a CPU [default: True up to small, or False with --exact]
     #[arg(long, hide_short_help = true, switch = (), help_heading = "Task")]
     fold_audio: Option<bool>,
     /// Marks that join the word after them
@@ -178,7 +178,7 @@ impl DecodingFlags {
         set(&mut options.clip_timestamps, self.clip_timestamps.clone().map(|list| list.0));
         set(&mut options.detect_speech, self.detect_speech);
         set(&mut options.fold_padding, self.fold_padding);
-        set(&mut options.fold_audio, self.fold_audio);
+        options.fold_audio = self.fold_audio.or(options.fold_audio);
         set(&mut options.prepend_punctuations, self.prepend_punctuations.clone());
         set(&mut options.append_punctuations, self.append_punctuations.clone());
         options.hallucination_silence_threshold =

@@ -27,12 +27,12 @@ pub(crate) struct Folding {
     sinks: &'static [usize],
     /// The most that a join may cost, in the units of [`join_alike`](crate::ops::layers::join_alike).
     join_limit: Option<f32>,
-    /// Whether the model can still tell the language.
-    keeps_language: bool,
+    /// Whether the model is hard to sway: folded, it can still tell the language, and joins cost it no words.
+    pub(crate) is_steady: bool,
 }
 
 const USUAL: Folding =
-    Folding { margin: 25, run: 8, english_run: 8, sinks: &[], join_limit: Some(0.3), keeps_language: true };
+    Folding { margin: 25, run: 8, english_run: 8, sinks: &[], join_limit: Some(0.3), is_steady: true };
 
 /// base bears longer runs in English. In other languages, where it is less sure, they cost it a third of a point.
 const BASE: Folding = Folding { english_run: 16, ..USUAL };
@@ -47,7 +47,7 @@ const TURBO: Folding = Folding {
         532, 537, 538, 539, 565, 566, 719, 732, 733, 825, 882, 971, 972, 978, 1436, 1454, 1455, 1456, 1487,
         1488, 1496, 1499,
     ],
-    keeps_language: false,
+    is_steady: false,
     ..USUAL
 };
 
@@ -58,7 +58,7 @@ impl Folding {
             _ if config.is_turbo() => TURBO,
             6 => BASE,
             // Larger models have not been measured, and may be as easily swayed as turbo.
-            layers => Self { keeps_language: layers <= 12, ..USUAL },
+            layers => Self { is_steady: layers <= 12, ..USUAL },
         };
         // A GPU would have to stop and wait for the choice of joins.
         let joins = matches!(backend, Backend::Packed { .. }) && sizes.encoder_layers > JOINING_LAYER;
@@ -67,7 +67,7 @@ impl Folding {
 
     /// For a window whose language is to be detected.
     pub(crate) fn for_language(self) -> Self {
-        if self.keeps_language { self } else { Self { join_limit: None, ..USUAL } }
+        if self.is_steady { self } else { Self { join_limit: None, ..USUAL } }
     }
 
     pub(crate) fn for_english(self) -> Self {
