@@ -1,17 +1,13 @@
 //! A feed-forward block: a normalisation, a linear layer with a GELU, and another that adds to the state.
 
-use std::slice::ChunksMut;
-
 use candle_core::{CpuStorage, InplaceOp1, Layout, Result, Tensor, bail};
 use rayon::prelude::*;
 
 use super::duplicates::Duplicates;
-use super::linear::{PackedLinear, block_rows};
+use super::linear::{PackedLinear, block_rows, map_slabs};
 use super::scratch::{Scratch, with_scratch};
 use super::{Backend, Finish, Linear, Norm, WeightSource};
-use crate::simd::{LANES, Rows, RowsMut, at_least};
-
-const ROWS_AT_ONCE: usize = 8;
+use crate::simd::{LANES, Matrix, Rows, RowsMut, Storage, at_least};
 
 /// A linear layer's weights and bias.
 pub(crate) type Parameters<'a> = (&'a dyn WeightSource, Vec<f32>);
@@ -36,21 +32,33 @@ impl FeedForward {
         up: Parameters,
         down: Parameters,
     ) -> Result<Self> {
-        let found = backend.int8().map(|isa| Duplicates::find(isa, up.0, &up.1)).transpose()?.flatten();
-        let Some(Duplicates { kept, copies, original }) = found else {
+        let Some(isa) = backend.int8() else { return Self::load(backend, norm, up, down) };
+        let Some(Duplicates { kept, copies, original }) = Duplicates::find(isa, up.0, &up.1)? else {
             return Self::load(backend, norm, up, down);
         };
         // Its output is tiny and its weights are huge, so it cannot share a scale. It fills a vector of its own.
         let neurons = [&kept[..], &[original; LANES]].concat();
-        let merged = Linear::load(backend, &SummedColumns(down.0, &copies), vec![0.0; down.1.len()])?;
+        let divide = |first: usize, rows: Rows| {
+            with_scratch(|Scratch { floats, .. }| {
+                let values = at_least(floats, rows.count() * neurons.len());
+                for (index, target) in values.chunks_mut(neurons.len()).enumerate() {
+                    let (row, (own, merged)) = (rows.row(index), target.split_at_mut(kept.len()));
+                    own.iter_mut().zip(&kept).for_each(|(value, &column)| *value = row[column]);
+                    merged.fill(copies.iter().map(|&column| row[column]).sum::<f32>() / LANES as f32);
+                }
+                let values = Rows::dense(values, neurons.len());
+                let pack =
+                    |columns, bias| Matrix::pack(isa, Storage::Int8, values.columns(columns), bias, 0.0);
+                (pack(0..kept.len(), &down.1[first..][..rows.count()]), pack(kept.len()..neurons.len(), &[]))
+            })
+        };
+        let (own, merged) = map_slabs(down.0, divide)?.into_iter().unzip();
+        let downs = [(kept.len(), own), (LANES, merged)];
         let bias = neurons.iter().map(|&neuron| up.1[neuron]).collect();
         Ok(Self {
             norm,
             up: Linear::load(backend, &SomeRows(up.0, &neurons), bias)?,
-            downs: vec![
-                (kept.len(), Linear::load(backend, &SomeColumns(down.0, &kept), down.1)?),
-                (LANES, merged),
-            ],
+            downs: downs.map(|(count, slabs)| (count, Linear::Packed { isa, slabs })).into(),
         })
     }
 
@@ -112,51 +120,4 @@ impl WeightSource for SomeRows<'_> {
         let mut rows = self.1[first..].iter().zip(target.chunks_mut(self.shape().1));
         rows.try_for_each(|(&row, target)| self.0.read(row, target))
     }
-}
-
-struct SomeColumns<'a>(&'a dyn WeightSource, &'a [usize]);
-
-impl WeightSource for SomeColumns<'_> {
-    fn shape(&self) -> (usize, usize) {
-        (self.0.shape().0, self.1.len())
-    }
-
-    fn read(&self, first: usize, target: &mut [f32]) -> Result<()> {
-        map_rows(self.0, first, target.chunks_mut(self.1.len()), |row, target| {
-            target.iter_mut().zip(self.1).for_each(|(value, &column)| *value = row[column]);
-        })
-    }
-}
-
-/// The sum of some columns, shared evenly among a vector of them.
-struct SummedColumns<'a>(&'a dyn WeightSource, &'a [usize]);
-
-impl WeightSource for SummedColumns<'_> {
-    fn shape(&self) -> (usize, usize) {
-        (self.0.shape().0, LANES)
-    }
-
-    fn read(&self, first: usize, target: &mut [f32]) -> Result<()> {
-        map_rows(self.0, first, target.chunks_mut(LANES), |row, target| {
-            target.fill(self.1.iter().map(|&column| row[column]).sum::<f32>() / LANES as f32);
-        })
-    }
-}
-
-/// Fills each of `targets` from one of `source`'s rows, from the `first` on.
-fn map_rows(
-    source: &dyn WeightSource,
-    first: usize,
-    mut targets: ChunksMut<f32>,
-    fill: impl Fn(&[f32], &mut [f32]),
-) -> Result<()> {
-    // Several at once, so that the source can still tell a hole in its file.
-    let (end, depth) = (first + targets.len(), source.shape().1);
-    let mut rows = vec![0.0; ROWS_AT_ONCE * depth];
-    for start in (first..end).step_by(ROWS_AT_ONCE) {
-        let rows = &mut rows[..ROWS_AT_ONCE.min(end - start) * depth];
-        source.read(start, rows)?;
-        rows.chunks(depth).zip(&mut targets).for_each(|(row, target)| fill(row, target));
-    }
-    Ok(())
 }

@@ -116,11 +116,20 @@ pub(super) struct Attention {
 
 impl Attention {
     pub(super) fn load(loader: &Loader, name: &str, inputs: &[&str]) -> Result<Self, Error> {
-        let shape = [loader.width; 2];
+        let input = |_: &Norm| loader.linear(name, inputs, &[loader.width; 2]);
+        Self::around(loader, name, input)
+    }
+
+    fn around(
+        loader: &Loader,
+        name: &str,
+        input: impl FnOnce(&Norm) -> Result<Linear, Error>,
+    ) -> Result<Self, Error> {
+        let norm = loader.norm(&format!("{name}_layer_norm"))?;
         Ok(Self {
-            norm: loader.norm(&format!("{name}_layer_norm"))?,
-            input: loader.linear(name, inputs, &shape)?,
-            output: loader.linear(name, &["out_proj"], &shape)?,
+            input: input(&norm)?,
+            output: loader.linear(name, &["out_proj"], &[loader.width; 2])?,
+            norm,
         })
     }
 
@@ -131,15 +140,17 @@ impl Attention {
         heads: usize,
         narrows: bool,
     ) -> Result<(Self, Vec<usize>), Error> {
-        let (shape, backend) = ([loader.width; 2], loader.backend);
-        let norm = loader.norm(&format!("{name}_layer_norm"))?;
-        let (source, bias) = loader.parameters(name, &["q_proj", "k_proj", "v_proj"], &shape)?;
-        let narrowed = if narrows { Narrowed::find(backend, &norm, (&source, &bias), heads)? } else { None };
-        let (input, key_widths) = match narrowed {
-            Some(narrowed) => (Linear::load(backend, &narrowed, narrowed.bias.clone())?, narrowed.widths),
-            None => (Linear::load(backend, &source, bias)?, vec![loader.width / heads; heads]),
+        let (backend, mut key_widths) = (loader.backend, vec![loader.width / heads; heads]);
+        let input = |norm: &Norm| {
+            let (source, bias) =
+                loader.parameters(name, &["q_proj", "k_proj", "v_proj"], &[loader.width; 2])?;
+            let narrowed =
+                if narrows { Narrowed::find(backend, norm, (&source, &bias), heads)? } else { None };
+            let Some(narrowed) = narrowed else { return Ok(Linear::load(backend, &source, bias)?) };
+            key_widths.clone_from(&narrowed.widths);
+            Ok(Linear::load(backend, &narrowed, narrowed.bias.clone())?)
         };
-        Ok((Self { norm, input, output: loader.linear(name, &["out_proj"], &shape)? }, key_widths))
+        Ok((Self::around(loader, name, input)?, key_widths))
     }
 
     pub(super) fn project(&self, projected: &Tensor, state: &Tensor) -> candle_core::Result<()> {
