@@ -188,7 +188,7 @@ impl Policy {
             usual_language_share: 0.8,
             least_language_share: 0.33,
             close_call: 1.0,
-            spoken_text: 7.5,
+            spoken_text: 8.0,
 
             missed_speech: 0.7,
             lost_speech: 2.0,
