@@ -28,13 +28,15 @@ def main() -> None:
     parser.add_argument("--speech", type=Path, required=True)
     parser.add_argument("--bin", default="target/release/rushlight")
     parser.add_argument("--model", default="base")
+    parser.add_argument("--fold-audio", action="store_true", help="fold a large model's pauses too")
     args = parser.parse_args()
     enter_virtual_environment()
     pairs: list[tuple[Result, Result]] = []
     for name in ("short", "languages"):
         recordings, flags = read_set(args.speech, name), ["--model", args.model, "--word-timestamps"]
         unfolded = ["--fold-padding=False", "--fold-audio=False"]
-        folded, full = (run_rushlight(args.bin, flags + more, recordings) for more in ([], unfolded))
+        chosen = ["--fold-audio=True"] if args.fold_audio else []
+        folded, full = (run_rushlight(args.bin, flags + more, recordings) for more in (chosen, unfolded))
         errors = [error_rate(recordings, run.texts, english=name == "short") for run in (folded, full)]
         print(f"{name}: {errors[0]:.2f}% errors folded, {errors[1]:.2f}% not", flush=True)
         pairs += zip(folded.results, full.results, strict=True)

@@ -52,17 +52,19 @@ def check_error_rates(binary: str, speech: Path, scratch: Path) -> Iterator[Chec
 
 
 def check_word_times(binary: str, speech: Path, _scratch: Path) -> Iterator[Check]:
-    recordings, errors = read_set(speech, "words"), []
-    results = run_rushlight(binary, [*ENGLISH, "--word-timestamps"], recordings).results
-    for recording, result in zip(recordings, results, strict=True):
-        lines = recording.path.with_suffix(".words.tsv").read_text(encoding="utf-8").splitlines()
-        truth = list(csv.DictReader(lines, delimiter="\t"))
-        found = [word for segment in result["segments"] for word in segment["words"]]
-        spelt = [[re.sub(r"\W", "", word["word"].lower()) for word in words] for words in (truth, found)]
-        for true, ours in matching_places(spelt[0], spelt[1]):
-            errors += [abs(found[ours][edge] - float(truth[true][edge])) for edge in ("start", "end")]
-    median = 1000 * statistics.median(errors)
-    yield f"words: median boundary error {median:.0f} ms over {len(errors)} boundaries", median <= 60
+    recordings = read_set(speech, "words")
+    for model in ("base", "tiny"):
+        results = run_rushlight(binary, [*ENGLISH, "--model", model, "--word-timestamps"], recordings).results
+        errors = []
+        for recording, result in zip(recordings, results, strict=True):
+            lines = recording.path.with_suffix(".words.tsv").read_text(encoding="utf-8").splitlines()
+            truth = list(csv.DictReader(lines, delimiter="\t"))
+            found = [word for segment in result["segments"] for word in segment["words"]]
+            spelt = [[re.sub(r"\W", "", word["word"].lower()) for word in words] for words in (truth, found)]
+            for true, ours in matching_places(spelt[0], spelt[1]):
+                errors += [abs(found[ours][edge] - float(truth[true][edge])) for edge in ("start", "end")]
+        median = round(1000 * statistics.median(errors))
+        yield f"words, {model}: median boundary error {median} ms over {len(errors)} boundaries", median <= 60
 
 
 def check_boosts(binary: str, speech: Path, scratch: Path) -> Iterator[Check]:

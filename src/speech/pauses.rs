@@ -9,6 +9,8 @@ use crate::time::{Seconds, Unit, VadFrames};
 const SHORTEST_PAUSE: VadFrames = VadFrames(8);
 /// A frame is quiet in this lowest share of the decibels between the background and loud speech.
 const QUIET_SHARE: f32 = 0.25;
+/// The soft start or end of a word can lie this far into what seems quiet.
+const WORD_EDGE: VadFrames = VadFrames(5);
 /// A cut is judged by this much on each side of it.
 const AROUND_CUT: VadFrames = VadFrames(10);
 /// A pause of about a second seldom comes inside a sentence.
@@ -29,6 +31,13 @@ fn quiet_limit(frames: &[Frame]) -> f32 {
 pub(crate) fn quietness(frames: &[Frame]) -> Vec<f32> {
     let limit = quiet_limit(frames);
     frames.iter().map(|frame| 1.0 / (1.0 + (frame.power / limit).powf(1.5)) - frame.score).collect()
+}
+
+/// Whether each frame is in a pause, and clear of the words on either side.
+pub(crate) fn clear_of_words(frames: &[Frame]) -> Vec<bool> {
+    let (quietness, reach) = (quietness(frames), WORD_EDGE.0);
+    let around = |at: usize| &quietness[at.saturating_sub(reach)..frames.len().min(at + reach + 1)];
+    (0..frames.len()).map(|at| around(at).iter().all(|&quietness| quietness > 0.0)).collect()
 }
 
 /// The pauses in frames that start at the time `offset`.

@@ -80,6 +80,23 @@ fn of_equal_pauses_the_nearest_one_in_bounds_is_taken() {
 }
 
 #[test]
+fn only_the_inside_of_a_pause_is_clear_of_words() {
+    // A pause, a stop before a p, a faint word, and a loud noise.
+    let frame = |at: usize| {
+        let (score, power) = match at {
+            100..160 | 200..206 => (0.1, 1e-6),
+            250..280 => (0.9, 1e-5),
+            300..330 => (0.1, 1e-2),
+            _ => (0.9, 1e-2),
+        };
+        Frame { is_speech: score > 0.5, score, power, voice_power: power }
+    };
+    let clear = pauses::clear_of_words(&(0..400).map(frame).collect::<Vec<_>>());
+    assert_eq!((0..400).filter(|&at| clear[at]).collect::<Vec<_>>(), (105..155).collect::<Vec<_>>());
+    assert!(pauses::clear_of_words(&[]).is_empty());
+}
+
+#[test]
 fn a_loud_hum_is_taken_out_and_a_voice_passes_unchanged() {
     let filtered = |samples: &[f32], chunk: usize| {
         let (mut filter, mut output) = (ToneFilter::default(), Vec::new());

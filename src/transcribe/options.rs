@@ -133,8 +133,8 @@ pub struct Options {
     pub detect_speech: bool,
     /// Encode a short window's padding at a fraction of the cost. On by default.
     pub fold_padding: bool,
-    /// Encode pauses, and other stretches where the sound hardly changes, at a fraction of the cost. It applies on
-    /// a CPU. The default, `None`, does so with models up to small's size, since it costs turbo a few words.
+    /// Encode pauses at a fraction of the cost. It applies on a CPU, with `detect_speech`. The default, `None`, does so
+    /// with models up to small's size, since it costs turbo a few words.
     pub fold_audio: Option<bool>,
     /// Stop a loop as soon as it shows, cut a window where the model loses its place, and keep the best attempt if
     /// all fail. On by default.

@@ -9,7 +9,7 @@ use half::vec::HalfFloatVecExt;
 
 use crate::Error;
 use crate::speech::{Agreement, Frame, NeuralDetector, SpeechChunk, VoiceActivity, pauses};
-use crate::time::{MelFrames, Samples, Seconds, Unit, VadFrames};
+use crate::time::{EncoderFrames, MelFrames, Samples, Seconds, Span, Unit, VadFrames};
 use crate::whisper::mel::{MelFilters, MelWriter, Spectrogram};
 
 /// Up to 30 s of speech or, with no speech detection, a whole recording.
@@ -122,6 +122,15 @@ impl Passage {
         let frames = pauses::quietness(self.activity.as_deref().unwrap_or_default());
         let at = |time: Seconds| frames.get(VadFrames::within(time - self.offset).0).or(frames.last());
         times.map(|time| at(time).copied().unwrap_or_default()).collect()
+    }
+
+    /// Whether each of the encoder's positions for these frames is well inside a pause. It stops where the speech
+    /// detector's frames do.
+    pub(super) fn paused_positions(&self, frames: &Range<MelFrames>) -> Vec<bool> {
+        let paused = pauses::clear_of_words(self.activity.as_deref().unwrap_or_default());
+        let starts =
+            (0..frames.length().to::<EncoderFrames>().0).map(|at| frames.start + EncoderFrames(at).to());
+        starts.map_while(|start| paused.get(start.to::<VadFrames>().0).copied()).collect()
     }
 
     /// A clear pause `among` these frames. Each second away from `time` adds `cost` to a pause's own.

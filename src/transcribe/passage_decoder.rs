@@ -93,11 +93,12 @@ impl PassageDecoder {
         let frames = self.passage.heard(frames);
         let may_fold = !(self.starts_unfolded && frames.start == MelFrames(0))
             && self.count(&[Change::Unfold, Change::UnboostAndUnfold]) == 0;
-        let positions = folding.positions(
-            frames.length(),
-            may_fold && options.fold_padding,
-            may_fold && settings.folds_audio(),
-        );
+        let paused = if may_fold && settings.folds_audio() {
+            self.passage.paused_positions(&frames)
+        } else {
+            Vec::new()
+        };
+        let positions = folding.positions(frames.length(), may_fold && options.fold_padding, &paused);
         let wanted = Some((frames.clone(), positions.is_folded()));
         if self.encoded != wanted {
             let mel = self.passage.mel.read(frames).map_err(Error::spool)?;

@@ -129,7 +129,7 @@ fn stages(model: &Arc<Whisper>) -> Result<Vec<(String, Tensor)>> {
     let (mut session, mut stages) = (Session::new(Arc::clone(model), 3)?, Vec::new());
     let windows = [3000, 131].map(|frames| {
         let mel: Vec<f32> = (0..frames * sizes.num_mel_bins).map(|_| rng.random_range(-1.0..1.0)).collect();
-        (mel, model.folding.positions(MelFrames(frames), true, false))
+        (mel, model.folding.positions(MelFrames(frames), true, &[]))
     });
     // The dense backend takes them in one batch, and the packed one attends within each on its own.
     stages.push(("features".into(), session.features(windows.to_vec())?));

@@ -26,7 +26,7 @@ fn launches() -> Result<Vec<Vec<Record>>> {
     let model = Arc::new(Whisper::load(&files, Backend::Dense { device: Device::Cpu, dtype: DType::F16 })?);
     let mut session = Session::new(Arc::clone(&model), WINDOWS)?;
     for slot in 0..WINDOWS {
-        session.encode(slot, chirp(20 * 80), model.folding.positions(MelFrames(20), true, false), false)?;
+        session.encode(slot, chirp(20 * 80), model.folding.positions(MelFrames(20), true, &[]), false)?;
     }
     let step = |position: usize| {
         let feeds: Vec<_> = (0..WINDOWS).map(|row| Feed { tag: row, row, position, tokens: &[40] }).collect();

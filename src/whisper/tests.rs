@@ -119,7 +119,7 @@ fn ensure_encoder_matches_the_dense_one(
     let files = crate::hub::locate(&folder.to_string_lossy(), &load.hub())?;
     let features = |backend: Backend| -> anyhow::Result<_> {
         let model = Arc::new(Whisper::load(&files, backend)?);
-        let positions = model.folding.positions(MelFrames(50), true, false);
+        let positions = model.folding.positions(MelFrames(50), true, &[]);
         Ok(Session::new(model, 0)?.features(vec![(chirp(50 * 80), positions)])?)
     };
     let expected = values(&features(Backend::Dense { device: Device::Cpu, dtype: DType::F32 })?)?;
@@ -221,7 +221,12 @@ fn recalling_a_sequence_gives_the_attention_that_aligning_it_does() -> anyhow::R
     let (prefix, text, positions) = ([model.tokens.start, 7, 8, 9], [60, 61, 62], EncoderFrames(25));
     let (mut session, tokens) = (Session::new(Arc::clone(&model), 3)?, [&prefix[..], &text].concat());
     for slot in 0..2 {
-        session.encode(slot, chirp(50 * 80), model.folding.positions(MelFrames(50), true, true), false)?;
+        session.encode(
+            slot,
+            chirp(50 * 80),
+            model.folding.positions(MelFrames(50), true, &[true; 25]),
+            false,
+        )?;
     }
     for position in 0..tokens.len() {
         let feed = |tag, row, tokens| Feed { tag, row, position, tokens };

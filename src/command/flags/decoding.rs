@@ -56,7 +56,7 @@ pub struct DecodingFlags {
     /// Encode short windows' padding cheaply [default: True, or False with --exact]
     #[arg(long, hide_short_help = true, switch = (), help_heading = "Task")]
     fold_padding: Option<bool>,
-    /// Encode pauses and steady sounds cheaply, on a CPU [default: True up to small, or False with --exact]
+    /// Encode pauses cheaply, on a CPU [default: True up to small, or False with --exact]
     #[arg(long, hide_short_help = true, switch = (), help_heading = "Task")]
     fold_audio: Option<bool>,
     /// Marks that join the word after them

@@ -11,8 +11,8 @@ use crate::whisper::checkpoint::{Config, FRAMES_PER_POSITION, WINDOW_FRAMES};
 
 const ALL: usize = WINDOW_FRAMES / FRAMES_PER_POSITION;
 
-/// Alike neighbours in the audio are joined before the layer with this index. Earlier, a pause is still noise. Later,
-/// neighbours in speech look alike too, and joining them changes the text.
+/// Alike neighbours in a pause are joined before the layer with this index. Earlier, a pause is still noise. Joining
+/// later changes the text more for the same saving.
 pub(super) const JOINING_LAYER: usize = 2;
 
 /// How far a model's positions can be folded.
@@ -32,7 +32,7 @@ pub(crate) struct Folding {
 }
 
 const USUAL: Folding =
-    Folding { margin: 25, run: 8, english_run: 8, sinks: &[], join_limit: Some(0.3), is_steady: true };
+    Folding { margin: 25, run: 8, english_run: 8, sinks: &[], join_limit: Some(1.0), is_steady: true };
 
 /// base bears longer runs in English. In other languages, where it is less sure, they cost it a third of a point.
 const BASE: Folding = Folding { english_run: 16, ..USUAL };
@@ -74,8 +74,9 @@ impl Folding {
         Self { run: self.english_run, ..self }
     }
 
-    /// The positions of `frames` of audio and of the padding after them.
-    pub(crate) fn positions(&self, frames: MelFrames, folds_padding: bool, folds_audio: bool) -> Positions {
+    /// The positions of `frames` of audio and of the padding after them. Of the first, those that are `paused` may be
+    /// joined. Steady sounds in speech are as alike, but joining them costs words in conversation.
+    pub(crate) fn positions(&self, frames: MelFrames, folds_padding: bool, paused: &[bool]) -> Positions {
         let audio = ALL.min(frames.to_covering::<EncoderFrames>().0);
         let mut start = if folds_padding { ALL.min(audio + self.margin) } else { ALL };
         let mut lengths = vec![1; start];
@@ -85,8 +86,9 @@ impl Folding {
             lengths.push(length as u32);
             start += length;
         }
-        let join_limit = self.join_limit.filter(|_| folds_audio);
-        let joinable = (0..join_limit.map_or(0, |_| audio)).map(|at| !self.sinks.contains(&at)).collect();
+        let join_limit = self.join_limit.filter(|_| paused.contains(&true));
+        let paused = paused.iter().take(join_limit.map_or(0, |_| audio)).enumerate();
+        let joinable = paused.map(|(at, &is_paused)| is_paused && !self.sinks.contains(&at)).collect();
         Positions { lengths, joinable, join_limit: join_limit.unwrap_or_default() }
     }
 }
@@ -139,7 +141,9 @@ mod tests {
         for (folding, frames) in
             [USUAL, TURBO].into_iter().flat_map(|it| (0..=3000).step_by(7).map(move |n| (it, n)))
         {
-            let positions = folding.positions(MelFrames(frames), true, true);
+            let paused: Vec<bool> = (0..ALL).map(|at| at % 100 < 70).collect();
+            let positions = folding.positions(MelFrames(frames), true, &paused);
+            assert!(positions.joinable.iter().zip(&paused).all(|(&joins, &is_paused)| is_paused || !joins));
             let (runs, rows): (_, Vec<_>) = (positions.runs(), positions.rows().collect());
             assert_eq!((rows.len(), positions.joinable.len()), (ALL, frames.div_ceil(2)));
             for position in (0..positions.joinable.len()).chain(folding.sinks.iter().copied()) {
@@ -147,14 +151,14 @@ mod tests {
             }
             assert!(folding.sinks.iter().all(|&sink| positions.joinable.get(sink) != Some(&true)));
             assert_eq!(
-                TURBO.for_language().positions(MelFrames(frames), true, true).lengths,
-                USUAL.positions(MelFrames(frames), true, false).lengths
+                TURBO.for_language().positions(MelFrames(frames), true, &paused).lengths,
+                USUAL.positions(MelFrames(frames), true, &[]).lengths
             );
-            assert!(!folding.positions(MelFrames(frames), false, false).is_folded());
+            assert!(!folding.positions(MelFrames(frames), false, &[false; 9]).is_folded());
         }
         assert_eq!(
             [USUAL, BASE, BASE.for_english(), TURBO]
-                .map(|it| it.positions(MelFrames(700), true, false).lengths.len()),
+                .map(|it| it.positions(MelFrames(700), true, &[]).lengths.len()),
             [516, 516, 446, 424]
         );
     }
