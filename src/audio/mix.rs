@@ -1,6 +1,7 @@
 //! Mixes channels to mono: their mean, unless that would cancel the sound or bury the dialogue.
 
 use super::{Block, Pace};
+use crate::simd::math::dot;
 
 /// A channel is inverted once its correlation with the loudest falls below this, until it is positive again.
 const OPPOSED: f32 = -0.7;
@@ -91,15 +92,4 @@ impl Mixer {
             self.channels.iter_mut().for_each(|channel| channel.polarity = 1.0);
         }
     }
-}
-
-/// Leaves out the last few products, and sums in lanes so that it vectorises.
-fn dot(a: &[f32], b: &[f32]) -> f32 {
-    let mut sums = [0.0; 16];
-    for (a, b) in a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0) {
-        for lane in 0..16 {
-            sums[lane] += a[lane] * b[lane];
-        }
-    }
-    sums.iter().sum()
 }

@@ -76,6 +76,18 @@ pub(super) fn polynomial<V: Vector, const N: usize>(x: V, coefficients: [f32; N]
     value
 }
 
+/// Of as many values as fill whole vectors. With a sum for each lane, it vectorises.
+#[inline(always)]
+pub(crate) fn dot(first: &[f32], second: &[f32]) -> f32 {
+    let mut sums = [0.0; LANES];
+    for (first, second) in first.as_chunks::<LANES>().0.iter().zip(second.as_chunks::<LANES>().0) {
+        for lane in 0..LANES {
+            sums[lane] += first[lane] * second[lane];
+        }
+    }
+    sums.iter().sum()
+}
+
 /// Exchanges the rows and the columns of a square. Each round shuffles its two halves together, as with cards.
 #[inline(always)]
 pub(super) fn transpose<V: Vector>(mut rows: [V; LANES]) -> [V; LANES] {

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::scratch::with_scratch;
 use super::{Backend, Finish, Norm, Storage, WeightSource};
+use crate::simd::math::dot;
 use crate::simd::{
     Affine, Isa, Kernel, LANES, Matrix, OperandBuffer, Rounding, Rows, RowsMut, Vector, at_least,
 };
@@ -198,18 +199,6 @@ impl Kernel for Axes {
             predictions.extend(prediction);
         }
     }
-}
-
-/// The lengths are multiples of [`LANES`]. With a sum for each lane, it vectorises.
-#[inline(always)]
-fn dot(first: &[f32], second: &[f32]) -> f32 {
-    let mut sums = [0.0; LANES];
-    for (first, second) in first.as_chunks::<LANES>().0.iter().zip(second.as_chunks::<LANES>().0) {
-        for lane in 0..LANES {
-            sums[lane] += first[lane] * second[lane];
-        }
-    }
-    sums.iter().sum()
 }
 
 #[inline(always)]
