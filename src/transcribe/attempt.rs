@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::coverage::{self, Gap};
 use super::evidence::{self, AlignmentScores, Evidence, Method, SpeechScores};
 use super::loops::LoopGuard;
-use super::segments;
 use super::window::Window;
 use super::words::{self, TokenTimes};
+use super::{misalignment, segments};
 use crate::decode::{Completion, Stop};
 use crate::time::{MelFrames, Seconds, Span};
 use crate::whisper::model::{Session, StartScores};
@@ -95,6 +95,15 @@ impl Attempt {
         Ok(words::find_words(window, self.token_times(window, session, tokens.len())?, &tokens))
     }
 
+    pub(super) fn spoken_words(
+        &mut self,
+        window: &Window,
+        session: &mut Session,
+    ) -> Result<Vec<Word>, Error> {
+        let tokens = self.tokens.clone();
+        Ok(words::find_spoken_words(window, self.token_times(window, session, tokens.len())?, &tokens))
+    }
+
     pub(super) fn add_alignment_scores(
         &mut self,
         window: &Window,
@@ -104,7 +113,9 @@ impl Attempt {
         let voice =
             |times: &Range<Seconds>| passage.voice(passage.frames_of(times)).map_or(0.0, |it| it.seconds);
         let (gap, policy) = (self.widest_gap(window, &words, voice), &window.settings.policy);
-        self.evidence.alignment = Some(AlignmentScores::of(&words, passage.pauses(), gap, policy));
+        let misaligned_at =
+            misalignment::find(&self.spoken_words(window, session)?, passage.pauses(), policy);
+        self.evidence.alignment = Some(AlignmentScores::of(&words, misaligned_at, gap, policy));
         Ok(())
     }
 

@@ -2,13 +2,11 @@
 
 use std::collections::HashSet;
 use std::io::Write;
-use std::ops::Range;
 
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 
 use super::coverage::Gap;
-use super::misalignment;
 use super::policy::Policy;
 use crate::Word;
 use crate::decode::Stop;
@@ -76,7 +74,12 @@ pub(super) struct AlignmentScores {
 }
 
 impl AlignmentScores {
-    pub(super) fn of(words: &[Word], pauses: &[Range<Seconds>], gap: Option<Gap>, policy: &Policy) -> Self {
+    pub(super) fn of(
+        words: &[Word],
+        misaligned_at: Option<Seconds>,
+        gap: Option<Gap>,
+        policy: &Policy,
+    ) -> Self {
         let share = |holds: &dyn Fn(&Word) -> bool| {
             words.iter().filter(|word| holds(word)).count() as f64 / words.len().max(1) as f64
         };
@@ -88,7 +91,7 @@ impl AlignmentScores {
             spread: spreads.get(spreads.len() / 2).copied().unwrap_or_default(),
             missed: share(&|word| distance(word) > policy.near_attention),
             wide: share(&|word| word.attention_spread > policy.narrow_attention),
-            misaligned_at: misalignment::find(words, pauses, policy),
+            misaligned_at,
             has_gap: gap.is_some(),
         }
     }

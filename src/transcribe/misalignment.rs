@@ -11,13 +11,16 @@ use crate::time::Seconds;
 
 /// The time of the first skipped or doubled phrase.
 pub(super) fn find(words: &[Word], pauses: &[Range<Seconds>], policy: &Policy) -> Option<Seconds> {
-    let Policy { longest_word, too_fast, .. } = *policy;
+    let Policy { longest_word, skipped_sound, too_fast, .. } = *policy;
+    let sound = |start: Seconds, end: Seconds| {
+        let quiet = pauses.iter().map(|pause| (pause.end.min(end) - pause.start.max(start)).max(0.0));
+        end - start - quiet.sum::<Seconds>()
+    };
     (1..words.len()).find_map(|index| {
         let word = &words[index];
         let (start, end) = (words[index - 1].end, word.end);
-        let quiet: Seconds =
-            pauses.iter().map(|pause| (pause.end.min(end) - pause.start.max(start)).max(0.0)).sum();
-        let skips = end - start - quiet > longest_word.0 + longest_word.1 * word.tokens.len() as f64;
+        let skips = sound(start, word.start) > skipped_sound
+            || sound(start, end) > longest_word.0 + longest_word.1 * word.tokens.len() as f64;
         let doubles =
             words.get(index + too_fast.0 - 1).is_some_and(|last| last.end - word.start < too_fast.1);
         (skips || doubles).then_some(start.midpoint(end))

@@ -251,7 +251,7 @@ impl PassageDecoder {
             }
             Verdict::AcceptEarlier(index) => attempt = tried.swap_remove(index).0,
             Verdict::Split { near, keeps_start } => {
-                let words = if keeps_start { attempt.words(&window, session)? } else { Vec::new() };
+                let words = if keeps_start { attempt.spoken_words(&window, session)? } else { Vec::new() };
                 window.frames.end = window.split_point(near);
                 self.cursor.split_at(window.frames.end);
                 let pauses = self.passage.pauses();

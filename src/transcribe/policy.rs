@@ -106,6 +106,8 @@ pub(super) struct Policy {
     pub(super) repeated_trigrams: f64,
     /// A word has swallowed others if it spans more sound than the first, plus the second for each token.
     pub(super) longest_word: (Seconds, Seconds),
+    /// More sound than this between two words is a word that the text lacks. Less may be a breath.
+    pub(super) skipped_sound: Seconds,
     /// So many words cannot be said in so little time.
     pub(super) too_fast: (usize, Seconds),
     /// How long before such a phrase to split, since the alignment is unsure around it.
@@ -204,7 +206,8 @@ impl Policy {
 
             repeated_trigrams: 0.15,
             longest_word: (0.7, 0.2),
-            too_fast: (3, 0.1),
+            skipped_sound: 0.5,
+            too_fast: (3, 0.2),
             split_lead: 1.5,
             split_distance_cost: 1.0,
             shortest_part: MelFrames(400),

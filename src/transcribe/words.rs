@@ -72,6 +72,13 @@ pub(super) fn find_words(window: &Window, times: &TokenTimes, ids: &[u32]) -> Ve
     timed_words(window, times, ids).0
 }
 
+/// The same, but each has only the time in which it is spoken, so there can be time between them.
+pub(super) fn find_spoken_words(window: &Window, times: &TokenTimes, ids: &[u32]) -> Vec<Word> {
+    let mut words = find_words(window, times, ids);
+    exclude_pauses(window, times, &mut words);
+    words
+}
+
 /// The words of a window's tokens, and how long a typical one is.
 fn timed_words<'a>(
     window: &Window,

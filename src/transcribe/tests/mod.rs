@@ -103,6 +103,14 @@ fn a_misalignment_is_sound_with_no_word_or_words_with_no_time() {
 }
 
 #[test]
+fn a_short_skip_shows_between_two_words_and_a_breath_does_not() {
+    let word = |start, end| Word { start, end, tokens: vec![Token::default()], ..Word::default() };
+    let find = |pauses: &[_]| misalignment::find(&[word(0.0, 0.5), word(1.375, 1.5)], pauses, &policy());
+    assert_eq!(find(&[0.5..0.625, 1.25..1.375]), Some(1.0));
+    assert_eq!(find(&[0.5..0.75, 1.125..1.375]), None, "a breath");
+}
+
+#[test]
 fn only_words_before_any_misalignment_are_kept() {
     let word = |pair: &[f64]| Word {
         start: pair[0],
