@@ -31,6 +31,8 @@ pub(super) struct Policy {
     pub(super) checks_order: bool,
     /// If all attempts fail, keep the best one and not the last.
     pub(super) keeps_best: bool,
+    /// Then no more are made once this many hotter ones in a row have been worse.
+    pub(super) vain_reheats: usize,
     /// Start the next window where text that was cut off ends.
     pub(super) resumes_cut_text: bool,
 
@@ -163,6 +165,7 @@ impl Policy {
             splits: options.stop_loops && reheats.is_some(),
             checks_order: options.task == Task::Transcribe,
             keeps_best: options.stop_loops,
+            vain_reheats: 2,
             resumes_cut_text: options.stop_loops,
 
             most_compression: options.compression_ratio_threshold,

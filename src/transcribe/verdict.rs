@@ -131,7 +131,9 @@ pub(super) fn decide(evidence: &Evidence, tried: &Attempts, policy: &Policy) -> 
     match found.fault.or(speech.denial.map(Fault::Disputed)) {
         Some(_) if can.focus => Verdict::Focus,
         Some(fault) if can.unfold => Verdict::Retry(Change::Unfold, fault),
-        Some(fault) if can.reheat => Verdict::Retry(Change::Reheat, fault),
+        Some(fault) if can.reheat && !is_heat_vain(evidence, tried, policy) => {
+            Verdict::Retry(Change::Reheat, fault)
+        }
         Some(_) if policy.keeps_best => best_of_failures(evidence, tried, policy),
         _ => Verdict::Accept,
     }
@@ -154,7 +156,7 @@ struct Remedies {
 impl Remedies {
     fn of(evidence: &Evidence, tried: &Attempts, policy: &Policy) -> Self {
         let (method, may_retry) = (evidence.method, policy.reheats.is_some());
-        let reheats = tried.iter().filter(|earlier| earlier.1 == Change::Reheat).count();
+        let reheats = count_reheats(tried);
         let is_long = evidence.length > policy.shortest_part + policy.shortest_part;
         let split = policy.splits && evidence.voice.is_some() && is_long;
         let is_in_order = policy.checks_order && evidence.stop == Stop::Ended;
@@ -171,6 +173,19 @@ impl Remedies {
             fill_gap: is_in_order && reheats == 0,
         }
     }
+}
+
+/// Heat gets out of loops, but makes text less likely. So it is given up once it has failed to beat text that is only
+/// unlikely.
+fn is_heat_vain(last: &Evidence, tried: &Attempts, policy: &Policy) -> bool {
+    let Verdict::AcceptEarlier(index) = best_of_failures(last, tried, policy) else { return false };
+    let (best, found) = (&tried[index].0, Findings::of(&tried[index].0, policy));
+    let is_only_unlikely = found.speech.denial.is_none() && !found.is_repetitive && best.stop == Stop::Ended;
+    policy.keeps_best && is_only_unlikely && count_reheats(&tried[index..]) >= policy.vain_reheats
+}
+
+fn count_reheats(tried: &Attempts) -> usize {
+    tried.iter().filter(|earlier| earlier.1 == Change::Reheat).count()
 }
 
 fn best_of_failures(last: &Evidence, tried: &Attempts, policy: &Policy) -> Verdict {

@@ -323,7 +323,7 @@ fn when_every_temperature_fails_the_best_attempt_is_kept() {
         [failed(&[LOOPS]), failed(&[UNLIKELY]), failed(&[UNLIKELY]), failed(&[LOOPS]), failed(&[LOOPS])];
     check(
         &policy(|_| {}),
-        &tried[..4],
+        &[failed(&[LOOPS]); 4],
         &[("one is left", &[UNFOLDED, UNLIKELY], Retry(Reheat, Fault::Unlikely))],
     );
     check(
@@ -340,6 +340,23 @@ fn when_every_temperature_fails_the_best_attempt_is_kept() {
         &tried,
         &[("the exact preset keeps the last", &[UNFOLDED, NO_DETECTOR, COMPRESSES], Accept)],
     );
+}
+
+#[test]
+fn heat_is_given_up_when_it_has_twice_failed_to_beat_unlikely_text() {
+    const WORSE: Edit = |it| it.avg_logprob = -1.6;
+    let verdict = |options: Options, earlier: &[&[Edit]], last: Edit| {
+        let tried: Vec<_> = earlier.iter().map(|edits| (evidence(edits), Reheat, Fault::Unlikely)).collect();
+        decide(&evidence(&[UNFOLDED, SHORT, ON_WORDS, last]), &tried, &Policy::new(&options, false))
+    };
+    let goes_on =
+        |earlier: &[&[Edit]], last| matches!(verdict(Options::default(), earlier, last), Retry(Reheat, _));
+    assert_eq!(verdict(Options::default(), &[&[UNLIKELY], &[WORSE]], WORSE), AcceptEarlier(0));
+    assert!(goes_on(&[&[UNLIKELY]], WORSE), "once may be chance");
+    assert!(goes_on(&[&[WORSE], &[UNLIKELY]], WORSE), "it helped");
+    assert!(goes_on(&[&[WORSE], &[WORSE]], UNLIKELY), "it is helping");
+    assert!(goes_on(&[&[LOOPS], &[LOOPS]], LOOPS), "a loop may need more");
+    assert_eq!(verdict(Options::exact(), &[&[UNLIKELY], &[WORSE]], WORSE), Retry(Reheat, Fault::Unlikely));
 }
 
 #[test]
