@@ -136,6 +136,12 @@ fn a_large_encoder_matches_with_a_narrow_head_in_every_other_layer() -> anyhow::
         let keys = &tensors[&format!("model.encoder.layers.{layer}.self_attn.k_proj.weight")];
         keys.slice_set(&keys.narrow(0, 0, 20)?.zeros_like()?, 0, 0)?;
     }
+    // At full strength, 32 random layers amplify int8's rounding until it is as large as a fault of the narrowing.
+    for (name, tensor) in &tensors {
+        if ["conv", "out_proj", "fc2"].iter().any(|part| name.contains(part)) {
+            tensor.slice_set(&(tensor / 128.0)?, 0, 0)?;
+        }
+    }
     candle_core::safetensors::save(&tensors, &path)?;
     let load = LoadOptions { precision: Precision::Int8, ..LoadOptions::default() };
     ensure_encoder_matches_the_dense_one(folder.path(), &load, 0.1)
