@@ -31,6 +31,8 @@ from harness import (
 
 ENGLISH = ["--language", "en"]
 MARGIN = 0.5
+# Near ties alone move the small languages set by as much as the margin, so it is scored with these copies of it.
+PERTURBATIONS = ["adelay=7", "adelay=113", "adelay=431", "atempo=0.94", "atempo=0.97", "atempo=1.03", "atempo=1.06"]
 
 # A description with its figures, and whether it is within its limit.
 Check = tuple[str, bool]
@@ -43,6 +45,12 @@ def score(binary: str, flags: list[str], recordings: list[Recording]) -> float:
 def check_error_rates(binary: str, speech: Path, scratch: Path) -> Iterator[Check]:
     for name, flags in (("short", ENGLISH), ("long", ENGLISH), ("languages", [])):
         recordings = read_set(speech, name)
+        if name == "languages":
+            recordings += [
+                convert(each, scratch / f"{each.path.stem}-{change}.wav", "-af", change)
+                for change in PERTURBATIONS
+                for each in recordings
+            ]
         default, exact = score(binary, flags, recordings), score(binary, [*flags, "--exact"], recordings)
         yield f"{name}: {default:.2f}% errors, and {exact:.2f}% with --exact", default <= exact + MARGIN
         if name == "long":
