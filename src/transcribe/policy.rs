@@ -6,6 +6,10 @@ use crate::time::{MelFrames, Seconds};
 /// From this width on, which is medium's, the neural detector adds only a few percent to a window's cost.
 const LARGE_WIDTH: usize = 1024;
 
+/// Up to this width, which is tiny's, a model scores noise as others do, but real words lower by about this much.
+const TINY_WIDTH: usize = 384;
+const TINY_DOUBT: f32 = 0.7;
+
 /// About how many live passes hear a noise of a few seconds.
 const PASSES_OVER_A_SOUND: f32 = 12.0;
 
@@ -246,6 +250,8 @@ impl Policy {
     pub(super) fn with_neural_detector(self, width: usize) -> Self {
         // With no threshold, the user wants nothing to be taken for silence.
         let has_neural_detector = self.most_no_speech.is_some();
-        Self { has_neural_detector, screens_first: has_neural_detector && width >= LARGE_WIDTH, ..self }
+        let screens_first = has_neural_detector && width >= LARGE_WIDTH;
+        let spoken_text = self.spoken_text - if width <= TINY_WIDTH { TINY_DOUBT } else { 0.0 };
+        Self { has_neural_detector, screens_first, spoken_text, ..self }
     }
 }

@@ -180,6 +180,13 @@ fn with_the_neural_detector_the_evidence_is_added_up() {
 }
 
 #[test]
+fn tiny_keeps_a_faint_word_that_base_would_be_surer_of() {
+    let faint = evidence(&[SPARSE, UNSURE, HALTING, FEW_WORDS, |it| it.speech = detected(4.6)]);
+    let verdicts = [384, 512].map(|width| decide(&faint, &[], &policy(|_| {}).with_neural_detector(width)));
+    assert_eq!(verdicts, [Accept, Drop(Reason::NotUnderstood)]);
+}
+
+#[test]
 fn speech_with_no_text_is_decoded_every_other_way_and_then_reported() {
     let (policy, disputed) = (policy(|_| {}).with_neural_detector(512), Fault::Disputed(Reason::NoSpeech));
     check(
