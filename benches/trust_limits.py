@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Hold the figures of ../shared/trust.py, to the project's limits.
+"""Hold the figures of ../shared/trust.py to the project's limits.
 
 ../shared/trust.py --bin target/release/rushlight --only noise,single,seams | benches/trust_limits.py
 ../shared/trust.py --bin target/release/rushlight --only noise,single --model tiny | benches/trust_limits.py tiny
