@@ -59,11 +59,13 @@ impl Head {
         self.keys.multiply_among(neighbours, isa, queries, scores, Finish::Store);
     }
 
-    /// The head that is likely to be attended `next` is fetched from memory meanwhile.
+    /// The queries see only the positions `among` these. The head that is likely to be attended `next` is fetched
+    /// from memory meanwhile.
     pub(crate) fn attend(
         &self,
         isa: Isa,
         queries: Rows,
+        among: &Range<usize>,
         mut output: RowsMut,
         next: Option<&Self>,
         buffer: &mut HeadBuffer,
@@ -82,7 +84,7 @@ impl Head {
             );
             let mut totals = [0.0; QUERY_ROWS];
             for (row, total) in scores.chunks_mut(width).zip(&mut totals) {
-                *total = isa.run(Exponentiate(row));
+                *total = exponentiate_among(isa, row, among);
             }
             let weights = Rows::new(scores, count, self.positions, width);
             let weights = buffer.operand.prepare(isa, weights, None, self.values.needs(Rounding::Fine));
@@ -140,6 +142,13 @@ impl Kernel for Centre<'_> {
         }
         means
     }
+}
+
+/// As [`Exponentiate`], but only the scores `among` these get any weight.
+pub(crate) fn exponentiate_among(isa: Isa, scores: &mut [f32], among: &Range<usize>) -> f32 {
+    scores[..among.start].fill(f32::NEG_INFINITY);
+    scores[among.end..].fill(f32::NEG_INFINITY);
+    isa.run(Exponentiate(scores))
 }
 
 /// A softmax without its division: returns the sum. The row's length is a multiple of [`LANES`].

@@ -208,7 +208,14 @@ fn attention_matches_a_plain_softmax() {
             for (storage, share) in STORAGES {
                 let (mut buffer, mut found) = (HeadBuffer::default(), vec![f32::NAN; count * width]);
                 let head = Head::pack(isa, storage, [keys, values], &bias, &mut buffer);
-                head.attend(isa, queries, RowsMut::dense(&mut found, width), Some(&head), &mut buffer);
+                head.attend(
+                    isa,
+                    queries,
+                    &(0..positions),
+                    RowsMut::dense(&mut found, width),
+                    Some(&head),
+                    &mut buffer,
+                );
                 assert_close(&found, &expected, share, (isa, storage, count, positions));
             }
             // Any rows may stand in for the queries when the head is packed.

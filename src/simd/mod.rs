@@ -28,7 +28,7 @@ mod rows;
 mod vector;
 
 pub(crate) use aligned::{aligned_range, at_least};
-pub(crate) use attention::{Centre, Exponentiate, Head, HeadBuffer};
+pub(crate) use attention::{Centre, Exponentiate, Head, HeadBuffer, exponentiate_among};
 pub(crate) use byte_attention::{ByteHead, ByteHeadBuffer, QUERY_ROWS};
 pub(crate) use element::{AreFinite, Element, Widen};
 pub(crate) use isa::{Isa, Kernel};

@@ -241,13 +241,22 @@ fn recalling_a_sequence_gives_the_attention_that_aligning_it_does() -> anyhow::R
     assert!(session.recall(0, &text, positions)?.is_none());
     let recalled = session.recall(1, &text, positions)?.unwrap();
 
-    // With a second row in the slot, its tokens are no longer one sequence.
+    // A second row in the slot makes a branch.
     session.copy_rows(&[(1, 2)])?;
-    session.next_logits(&[1, 2].map(|row| Feed { tag: 1, row, position: tokens.len(), tokens: &[63] }))?;
-    assert!(session.recall(1, &[63], positions)?.is_none());
+    session.next_logits(&[(2, &[64]), (1, &[63])].map(|(row, next)| Feed {
+        tag: 1,
+        row,
+        position: tokens.len(),
+        tokens: next,
+    }))?;
+    let branch = [60, 61, 62, 64];
+    let of_branch = session.recall(1, &branch, positions)?.unwrap();
 
-    let aligned = session.align(1, &prefix, &text, positions, false)?;
-    let [found, expected] =
-        [recalled, aligned].map(|it| it.attention.narrow(1, it.rows.start, it.rows.len()));
-    ensure_close("attention", &found?, &values(&expected?)?, 1e-6)
+    for (recalled, text) in [(recalled, &text[..]), (of_branch, &branch)] {
+        let aligned = session.align(1, &prefix, text, positions, false)?;
+        let [found, expected] =
+            [recalled, aligned].map(|it| it.attention.narrow(1, it.rows.start, it.rows.len()));
+        ensure_close("attention", &found?, &values(&expected?)?, 1e-6)?;
+    }
+    Ok(())
 }

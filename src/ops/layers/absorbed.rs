@@ -4,6 +4,8 @@
 //! absorb the key projection, and the value projection can wait for the sum. Each token then takes more
 //! multiplications, but nothing is projected beforehand, and one small copy of the features serves every layer.
 
+use std::ops::Range;
+
 use candle_core::{CpuStorage, InplaceOp2, Layout, Result, Storage as TensorStorage, Tensor, bail};
 use rayon::prelude::*;
 
@@ -11,8 +13,8 @@ use super::linear::PackedLinear;
 use super::scratch::{Scratch, with_scratch};
 use super::{Backend, WeightSource, views};
 use crate::simd::{
-    Centre, Exponentiate, Finish, Isa, Matrix, OperandBuffer, Rounding, Rows, RowsMut, SLAB, Storage,
-    at_least,
+    Centre, Finish, Isa, Matrix, OperandBuffer, Rounding, Rows, RowsMut, SLAB, Storage, at_least,
+    exponentiate_among,
 };
 
 /// The tokens that are taken through all three products together. Each has a row of the full width for each head.
@@ -30,6 +32,12 @@ pub(crate) struct Features {
     /// What each column has been divided by.
     scales: Vec<f32>,
     positions: usize,
+}
+
+/// What one query attends to.
+pub(super) struct Target<'a> {
+    pub(super) features: &'a Features,
+    pub(super) positions: Range<usize>,
 }
 
 /// One layer's key and value projections, head by head.
@@ -77,13 +85,14 @@ impl Features {
     }
 
     /// Replaces each of the absorbed `queries` with the mean of the features under its attention.
-    fn attend(&self, isa: Isa, queries: &mut [f32]) {
+    fn attend(&self, isa: Isa, queries: &mut [f32], among: &Range<usize>) {
         let (width, padded) = (self.means.len(), self.padded_positions());
         let count = queries.len() / width;
         with_scratch(|Scratch { floats, operand }| {
             let scores = at_least(floats, count * padded);
             self.score(isa, queries, RowsMut::dense(scores, padded), operand);
-            let totals: Vec<f32> = scores.chunks_mut(padded).map(|row| isa.run(Exponentiate(row))).collect();
+            let totals: Vec<f32> =
+                scores.chunks_mut(padded).map(|row| exponentiate_among(isa, row, among)).collect();
             let weights = Rows::new(scores, count, self.positions, padded);
             let weights = operand.prepare(isa, weights, None, Rounding::Fine);
             PackedLinear::plain(isa, &self.values).by_columns(weights, RowsMut::dense(queries, width));
@@ -148,20 +157,24 @@ impl Absorber {
         });
     }
 
-    /// Lets each of `queries` attend to its own features.
-    fn attend(&self, features: &[&Features], queries: Rows, output: RowsMut) {
+    /// Lets each of `queries` attend to its own target.
+    fn attend(&self, targets: &[Target], queries: Rows, output: RowsMut) {
         let token_width = self.keys.len() * queries.width();
         with_scratch(|scratch| {
-            let absorbed = at_least(&mut scratch.floats, features.len() * token_width);
+            let absorbed = at_least(&mut scratch.floats, targets.len() * token_width);
             self.each_head(&self.keys, queries, RowsMut::dense(absorbed, token_width), Rounding::Fine);
             let (mut rest, mut tasks) = (&mut *absorbed, Vec::new());
-            for run in features.chunk_by(|a, b| std::ptr::eq(*a, *b)).flat_map(|run| run.chunks(TASK_TOKENS))
-            {
+            let is_same =
+                |a: &Target, b: &Target| std::ptr::eq(a.features, b.features) && a.positions == b.positions;
+            for run in targets.chunk_by(is_same).flat_map(|run| run.chunks(TASK_TOKENS)) {
                 let own;
                 (own, rest) = rest.split_at_mut(run.len() * token_width);
-                tasks.push((run[0], own));
+                tasks.push((&run[0], own));
             }
-            tasks.into_par_iter().with_max_len(1).for_each(|(features, own)| features.attend(self.isa, own));
+            tasks
+                .into_par_iter()
+                .with_max_len(1)
+                .for_each(|(target, own)| target.features.attend(self.isa, own, &target.positions));
             self.each_head(&self.values, Rows::dense(absorbed, token_width), output, Rounding::Coarse);
         });
     }
@@ -184,7 +197,7 @@ impl Absorber {
 pub(super) struct AbsorbedAttention<'a> {
     pub(super) absorber: &'a Absorber,
     /// For each query.
-    pub(super) features: Vec<&'a Features>,
+    pub(super) targets: Vec<Target<'a>>,
 }
 
 impl InplaceOp2 for AbsorbedAttention<'_> {
@@ -200,10 +213,10 @@ impl InplaceOp2 for AbsorbedAttention<'_> {
         layout: &Layout,
     ) -> Result<()> {
         let queries = views::rows(input, layout)?;
-        let mut output = views::rows_mut(output, output_layout, self.features.len(), queries.width())?;
-        for (first, features) in (0..).step_by(TOKENS_AT_ONCE).zip(self.features.chunks(TOKENS_AT_ONCE)) {
-            let own = queries.rows(first..first + features.len());
-            self.absorber.attend(features, own, output.take_rows(features.len()));
+        let mut output = views::rows_mut(output, output_layout, self.targets.len(), queries.width())?;
+        for (first, targets) in (0..).step_by(TOKENS_AT_ONCE).zip(self.targets.chunks(TOKENS_AT_ONCE)) {
+            let own = queries.rows(first..first + targets.len());
+            self.absorber.attend(targets, own, output.take_rows(targets.len()));
         }
         Ok(())
     }

@@ -102,38 +102,44 @@ impl Packer {
     }
 }
 
-/// Lets each run of consecutive queries attend to its own heads.
-pub(super) fn attend_packed(isa: Isa, runs: &[(usize, &[Head])], queries: Rows, output: RowsMut) {
-    share_out(runs, Head::key_width, queries, output, |head, next, queries, output| {
-        with_buffers(|buffer, _| head.attend(isa, queries, output, next, buffer));
+/// Consecutive queries that attend to the same positions of the same heads.
+pub(super) struct Run<'a, H> {
+    pub(super) queries: usize,
+    pub(super) heads: &'a [H],
+    pub(super) positions: Range<usize>,
+}
+
+pub(super) fn attend_packed(isa: Isa, runs: &[Run<Head>], queries: Rows, output: RowsMut) {
+    share_out(runs, Head::key_width, queries, output, |run, head, next, queries, output| {
+        with_buffers(|buffer, _| head.attend(isa, queries, &run.positions, output, next, buffer));
     });
 }
 
-/// `attend` is given a head, and the one that its thread is likely to take next.
+/// `attend` is given a run, one of its heads, and the head that its thread is likely to take next.
 fn share_out<H: Sync>(
-    runs: &[(usize, &[H])],
+    runs: &[Run<H>],
     key_width: impl Fn(&H) -> usize,
     queries: Rows,
     mut output: RowsMut,
-    attend: impl Fn(&H, Option<&H>, Rows, RowsMut) + Sync,
+    attend: impl Fn(&Run<H>, &H, Option<&H>, Rows, RowsMut) + Sync,
 ) {
     let (mut tasks, mut first) = (Vec::new(), 0);
-    for &(count, heads) in runs {
-        let (mut run, mut columns) = (output.take_rows(count), 0..0);
-        let width = run.width() / heads.len();
-        for head in heads {
+    for run in runs {
+        let (mut rows, mut columns) = (output.take_rows(run.queries), 0..0);
+        let width = rows.width() / run.heads.len();
+        for head in run.heads {
             columns = columns.end..columns.end + key_width(head);
-            let (queries, mut output) = (queries.columns(columns.clone()), run.take_columns(width));
-            for start in (first..first + count).step_by(TASK_ROWS) {
+            let (queries, mut output) = (queries.columns(columns.clone()), rows.take_columns(width));
+            for start in (first..first + run.queries).step_by(TASK_ROWS) {
                 let output = output.take_rows(TASK_ROWS);
-                tasks.push((head, queries.rows(start..start + output.count()), output));
+                tasks.push((run, head, queries.rows(start..start + output.count()), output));
             }
         }
-        first += count;
+        first += run.queries;
     }
-    let heads: Vec<&H> = tasks.iter().map(|task| task.0).collect();
-    tasks.into_par_iter().enumerate().with_max_len(1).for_each(|(index, (head, queries, output))| {
-        attend(head, heads.get(index + 1).copied(), queries, output);
+    let heads: Vec<&H> = tasks.iter().map(|task| task.1).collect();
+    tasks.into_par_iter().enumerate().with_max_len(1).for_each(|(index, (run, head, queries, output))| {
+        attend(run, head, heads.get(index + 1).copied(), queries, output);
     });
 }
 
@@ -174,17 +180,18 @@ impl InplaceOp2 for PackedSelfAttention<'_> {
             };
             let heads: Vec<_> = key_widths.par_iter().enumerate().with_max_len(1).map(pack).collect();
             share_out(
-                &[(count, &heads)],
+                &[Run { queries: count, heads: &heads, positions: 0..count }],
                 ByteHead::key_width,
                 queries,
                 output,
-                |head, _, queries, output| {
+                |_, head, _, queries, output| {
                     with_buffers(|_, buffer| head.attend(packer.isa, queries, output, buffer));
                 },
             );
         } else {
             let heads = packer.pack(projected.columns(width..3 * width), key_bias);
-            attend_packed(packer.isa, &[(count, &heads)], queries, output);
+            let run = Run { queries: count, heads: &heads, positions: 0..count };
+            attend_packed(packer.isa, &[run], queries, output);
         }
         Ok(())
     }

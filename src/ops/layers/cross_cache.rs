@@ -1,12 +1,13 @@
 //! One layer's cross-attention keys and values, for each of the sequences that are being decoded.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use candle_core::{CpuStorage, CustomOp1, DType, InplaceOp2, Layout, Result, Shape, Storage, Tensor, bail};
 use candle_nn::ops::softmax_last_dim;
 
-use super::absorbed::{AbsorbedAttention, Absorber, Features};
-use super::attention::{Packer, attend_packed};
+use super::absorbed::{AbsorbedAttention, Absorber, Features, Target};
+use super::attention::{Packer, Run, attend_packed};
 use super::{Backend, IndexBuffer, KvCache, Reads, views};
 use crate::simd::{Exponentiate, Head, Isa, LANES, OperandBuffer, RowsMut};
 
@@ -24,6 +25,12 @@ enum Store {
 enum Slot {
     Projected(Vec<Head>),
     Absorbed(Arc<Absorber>, Arc<Features>),
+}
+
+/// What one query attends to.
+struct Read<'a> {
+    slot: &'a Slot,
+    positions: Range<usize>,
 }
 
 impl CrossCache {
@@ -68,18 +75,23 @@ impl CrossCache {
         Ok(())
     }
 
-    /// The edges that [`Reads`] needs for a query to attend to the `positions` that a slot holds.
-    pub(crate) fn edges(capacity: usize, slot: usize, positions: usize) -> [u32; 2] {
-        [slot * capacity, slot * capacity + positions].map(|entry| entry as u32)
+    /// The edges that [`Reads`] needs for a query to attend to some of the `positions` that a slot holds.
+    pub(crate) fn edges(capacity: usize, slot: usize, positions: Range<usize>) -> [u32; 2] {
+        [positions.start, positions.end].map(|position| (slot * capacity + position) as u32)
     }
 
     pub(crate) fn attend(&self, output: &Tensor, queries: &Tensor, reads: &Reads) -> Result<()> {
         match &self.store {
             Store::Packed(packer, slots) => {
-                let edges = reads.edges.values.as_chunks::<2>().0;
-                let rows = edges.iter().map(|edges| stored(slots, edges[0] as usize / self.capacity));
-                let (rows, mut first) = (rows.collect::<Result<Vec<_>>>()?, 0);
-                for rows in rows.chunk_by(|a, b| a.heads().is_some() == b.heads().is_some()) {
+                let read = |span: Range<usize>| {
+                    let first = span.start % self.capacity;
+                    Ok(Read {
+                        slot: stored(slots, span.start / self.capacity)?,
+                        positions: first..first + span.len(),
+                    })
+                };
+                let (rows, mut first) = (reads.spans().map(read).collect::<Result<Vec<_>>>()?, 0);
+                for rows in rows.chunk_by(|a, b| a.slot.heads().is_some() == b.slot.heads().is_some()) {
                     let own = |all: &Tensor| all.narrow(0, first, rows.len());
                     attend_alike(packer.isa, &own(output)?, &own(queries)?, rows)?;
                     first += rows.len();
@@ -148,20 +160,26 @@ fn stored(slots: &[Option<Slot>], slot: usize) -> Result<&Slot> {
     }
 }
 
-/// Each query has one of `slots`, which all have the same form.
-fn attend_alike(isa: Isa, output: &Tensor, queries: &Tensor, slots: &[&Slot]) -> Result<()> {
-    if let [Slot::Absorbed(absorber, _), ..] = slots {
-        let features = slots.iter().filter_map(|slot| slot.features()).collect();
-        return output.inplace_op2(queries, &AbsorbedAttention { absorber, features });
+/// Each query has one of `reads`, whose slots all have the same form.
+fn attend_alike(isa: Isa, output: &Tensor, queries: &Tensor, reads: &[Read]) -> Result<()> {
+    if let [Read { slot: Slot::Absorbed(absorber, _), .. }, ..] = reads {
+        let targets = reads.iter().filter_map(|read| {
+            Some(Target { features: read.slot.features()?, positions: read.positions.clone() })
+        });
+        return output.inplace_op2(queries, &AbsorbedAttention { absorber, targets: targets.collect() });
     }
-    let runs = slots.chunk_by(|a, b| std::ptr::eq(*a, *b));
-    let runs = runs.filter_map(|run| Some((run.len(), run[0].heads()?))).collect();
+    let runs = reads.chunk_by(|a, b| std::ptr::eq(a.slot, b.slot) && a.positions == b.positions);
+    let runs = runs
+        .filter_map(|run| {
+            Some(Run { queries: run.len(), heads: run[0].slot.heads()?, positions: run[0].positions.clone() })
+        })
+        .collect();
     output.inplace_op2(queries, &PackedAttention { isa, runs })
 }
 
 struct PackedAttention<'a> {
     isa: Isa,
-    runs: Vec<(usize, &'a [Head])>,
+    runs: Vec<Run<'a, Head>>,
 }
 
 impl InplaceOp2 for PackedAttention<'_> {

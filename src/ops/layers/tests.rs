@@ -42,8 +42,9 @@ pub(super) fn reads(spans: &[Range<usize>], list: Option<Vec<u32>>, device: &Dev
     Reads::new(indices(edges, device)?, list.map(|list| indices(list, device)).transpose()?)
 }
 
-fn cross_reads(capacity: usize, queries: &[(usize, usize)]) -> Result<Reads> {
-    let edges = queries.iter().flat_map(|&(slot, positions)| CrossCache::edges(capacity, slot, positions));
+fn cross_reads(capacity: usize, queries: &[(usize, Range<usize>)]) -> Result<Reads> {
+    let edges =
+        queries.iter().flat_map(|(slot, positions)| CrossCache::edges(capacity, *slot, positions.clone()));
     Reads::new(indices(edges.collect(), &Device::Cpu)?, None)
 }
 
@@ -224,7 +225,7 @@ fn a_key_with_a_log_weight_stands_for_that_many_copies() -> Result<()> {
     let attend = |pairs: &Tensor, bias: &[f32]| {
         let (mut cache, output) = (CrossCache::new(&backend, 32, 2, 9)?, backend.zeros(2, 32)?);
         cache.store(0, pairs, bias)?;
-        cache.attend(&output, &queries, &cross_reads(9, &[(0, bias.len()); 2])?)?;
+        cache.attend(&output, &queries, &cross_reads(9, &[(0, 0..bias.len()), (0, 0..bias.len())])?)?;
         Result::Ok(output)
     };
     let copies = pairs.index_select(&Tensor::new(&[0_u32, 1, 2, 2, 2, 2, 2], &Device::Cpu)?, 0)?;
@@ -253,7 +254,8 @@ fn cross_attention(backend: &Backend, is_shared: [bool; 3]) -> Result<Tensor> {
         }
     }
     let slots = [1; 53].into_iter().chain([0, 2, 0, 0, 1]);
-    let reads: Vec<_> = slots.map(|slot| (slot, lengths[slot])).collect();
+    let parts = [(1, 0..130), (1, 130..333), (1, 333..400), (0, 20..21)];
+    let reads: Vec<_> = slots.map(|slot| (slot, 0..lengths[slot])).chain(parts).collect();
     let (queries, output) = ((random(5, reads.len(), 96) * 4.0)?, backend.zeros(reads.len(), 96)?);
     cache.attend(&output, &queries, &cross_reads(400, &reads)?)?;
     let log_lengths: Vec<f32> = (1..=400).map(|length| (length as f32).ln()).collect();

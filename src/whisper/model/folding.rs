@@ -126,6 +126,13 @@ impl Positions {
         self.lengths.iter().map(|&length| (length as f32).ln()).collect()
     }
 
+    /// The rows that stand for these positions, and at least one.
+    pub(super) fn rows_of(&self, positions: &Range<EncoderFrames>) -> Range<usize> {
+        let row = |position: usize| self.rows().nth(position.min(ALL - 1)).unwrap_or_default() as usize;
+        let first = row(positions.start.0);
+        first..row(positions.end.0).max(first + 1)
+    }
+
     /// The row that stands for each position.
     pub(super) fn rows(&self) -> impl Iterator<Item = u32> {
         (0..).zip(&self.lengths).flat_map(|(row, &length)| std::iter::repeat_n(row, length as usize))

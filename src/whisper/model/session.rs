@@ -10,7 +10,7 @@ use candle_nn::ops::softmax_last_dim;
 use super::blocks::Workspace;
 use super::decoder::{Decoder, LayerCache, Pass};
 use super::encoder::Window;
-use super::trace::{CONTROL_ROWS, Trace};
+use super::trace::Trace;
 use super::{Positions, StartScores, Whisper};
 use crate::decode::{Feed, Model};
 use crate::ops::layers::{Backend, CrossCache, IndexBuffer, Reads};
@@ -29,6 +29,15 @@ struct Slot {
     has_beams: bool,
     /// Kept only on a CPU, since a GPU would have to stop and hand the queries over.
     trace: Trace,
+}
+
+/// One sequence.
+#[derive(Clone, Default)]
+struct Row {
+    /// Its self-attention entries, in order.
+    entries: Vec<u32>,
+    /// Its last token in its slot's trace.
+    node: Option<usize>,
 }
 
 /// How a window's text lines up with its audio.
@@ -50,8 +59,8 @@ pub(crate) struct Session {
     slots: Vec<Slot>,
     /// The windows that wait to be encoded together, by their slots.
     queued: BTreeMap<usize, Window>,
-    /// Each row's entries in order. The last row is the session's own, for passes outside the batch.
-    rows: Vec<Vec<u32>>,
+    /// The last is the session's own, for passes outside the batch.
+    rows: Vec<Row>,
     free_entries: Vec<u32>,
     entry_count: u32,
 }
@@ -65,7 +74,7 @@ impl Session {
             workspace: Workspace::EMPTY,
             slots: Vec::new(),
             queued: BTreeMap::new(),
-            rows: vec![Vec::new(); rows + 1],
+            rows: vec![Row::default(); rows + 1],
             free_entries: Vec::new(),
             entry_count: 0,
         })
@@ -129,6 +138,29 @@ impl Session {
         self.next_logits(&[Feed { tag: slot, row: self.rows.len() - 1, position: 0, tokens: &start }])
     }
 
+    /// What the model makes of each of some `parts` of a slot's window, when it listens to that part alone.
+    pub(crate) fn scores_of_parts(
+        &mut self,
+        slot: usize,
+        parts: &[Range<EncoderFrames>],
+    ) -> Result<Vec<StartScores>> {
+        self.encode_queued()?;
+        let model = Arc::clone(&self.model);
+        let start = [model.tokens.start];
+        let feeds: Vec<_> = parts
+            .iter()
+            .map(|_| Feed { tag: slot, row: self.rows.len() - 1, position: 0, tokens: &start })
+            .collect();
+        let heard: Vec<_> = parts.iter().map(|part| self.slots[slot].positions.rows_of(part)).collect();
+        let states = self.forward(&feeds, &heard, |_, _, _| Ok(()))?;
+        let logits = model.decoder.logits(&model.backend, &mut self.workspace, &states)?;
+        Ok(probabilities(&logits)?
+            .to_vec2()?
+            .iter()
+            .map(|row| StartScores::new(&model.tokens, row))
+            .collect())
+    }
+
     /// Runs `prefix`, `text` and the end token over the first `positions` of a slot's window.
     pub(crate) fn align(
         &mut self,
@@ -151,8 +183,11 @@ impl Session {
             }
             Ok(())
         };
-        let states = self
-            .forward(&[Feed { tag: slot, row: self.rows.len() - 1, position: 0, tokens: &tokens }], watch)?;
+        let states = self.forward(
+            &[Feed { tag: slot, row: self.rows.len() - 1, position: 0, tokens: &tokens }],
+            &[],
+            watch,
+        )?;
 
         let (attention, rows) = (Tensor::stack(&heads, 0)?, prefix.len() - 1..prefix.len() + text.len());
         if !is_scored {
@@ -178,14 +213,15 @@ impl Session {
         EncoderFrames(positions): EncoderFrames,
     ) -> Result<Option<Alignment>> {
         let (Slot { positions: folded, trace, .. }, model) = (&self.slots[slot], &self.model);
-        let Some(rows) = trace.rows(written, model.tokens.end) else { return Ok(None) };
+        let Some((control, text)) = trace.rows(written, model.tokens.end) else { return Ok(None) };
+        let rows = [&control[..], &text].concat();
         let (keys, log_lengths) = (folded.rows().take(positions).collect::<Vec<_>>(), folded.log_weights());
         let weights = |(index, &(layer, head)): (usize, &(usize, usize))| {
             self.caches[layer].cross.weights((slot, head), &trace.queries(index, &rows)?, &log_lengths, &keys)
         };
         let heads: Vec<_> =
             model.config.alignment_heads.iter().enumerate().map(weights).collect::<Result<_>>()?;
-        let (rows, attention) = (CONTROL_ROWS..rows.len(), Tensor::stack(&heads, 0)?);
+        let (rows, attention) = (control.len()..rows.len(), Tensor::stack(&heads, 0)?);
         Ok(Some(Alignment { attention, probabilities: vec![0.0; rows.len() - 1], rows }))
     }
 
@@ -193,33 +229,30 @@ impl Session {
     fn forward_traced(&mut self, feeds: &[Feed]) -> Result<Tensor> {
         let (model, mut layers) = (Arc::clone(&self.model), Vec::new());
         let (config, is_on_cpu) = (&model.config, matches!(model.backend, Backend::Packed { .. }));
-        let states = self.forward(feeds, |layer, _, queries| {
+        let states = self.forward(feeds, &[], |layer, _, queries| {
             if is_on_cpu && config.alignment_heads.iter().any(|head| head.0 == layer) {
                 layers.push((layer, queries.flatten_all()?.to_vec1::<f32>()?));
             }
             Ok(())
         })?;
         let mut own = 0..0;
-        for feed in feeds {
-            let slot = &mut self.slots[feed.tag];
+        for feed in feeds.iter().filter(|_| is_on_cpu) {
+            let (trace, row) = (&mut self.slots[feed.tag].trace, &mut self.rows[feed.row]);
             own = own.end..own.end + feed.tokens.len() * config.sizes.d_model;
-            // A trace that is not of one sequence from its start stays empty.
-            if feed.position != slot.trace.tokens.len() {
-                slot.trace = Trace::default();
+            if feed.position == 0 {
+                (*trace, row.node) = Default::default();
             }
-            if is_on_cpu && feed.position == slot.trace.tokens.len() {
-                slot.trace.tokens.extend(feed.tokens);
-                layers
-                    .iter()
-                    .for_each(|(layer, queries)| slot.trace.record(config, *layer, &queries[own.clone()]));
-            }
+            row.node = trace.grow(row.node, feed.tokens);
+            layers.iter().for_each(|(layer, queries)| trace.record(config, *layer, &queries[own.clone()]));
         }
         Ok(states)
     }
 
+    /// A feed attends to the rows of its window that `heard` lists for it, or else to all.
     fn forward(
         &mut self,
         feeds: &[Feed],
+        heard: &[Range<usize>],
         watch: impl FnMut(usize, &CrossCache, &Tensor) -> Result<()>,
     ) -> Result<Tensor> {
         self.encode_queued()?;
@@ -227,10 +260,13 @@ impl Session {
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let (mut spans, mut listed) = (Vec::new(), Vec::new());
         let capacity = self.model.config.sizes.max_source_positions;
-        for feed in feeds {
-            let (slot, row) = (&mut self.slots[feed.tag], &mut self.rows[feed.row]);
+        for feed in feeds.iter().filter(|feed| feed.position == 0) {
+            self.free_entries.extend(self.slots[feed.tag].entries.drain(..).rev());
+        }
+        for (index, feed) in feeds.iter().enumerate() {
+            let (slot, row) = (&mut self.slots[feed.tag], &mut self.rows[feed.row].entries);
+            let heard = heard.get(index).cloned().unwrap_or(0..slot.positions.lengths.len());
             if feed.position == 0 {
-                self.free_entries.extend(slot.entries.drain(..).rev());
                 row.clear();
             }
             for &token in feed.tokens {
@@ -242,7 +278,7 @@ impl Session {
                 slot.entries.push(entry);
                 written.push(entry);
                 spans.extend([listed.len() as u32, (listed.len() + row.len()) as u32]);
-                cross_spans.extend(CrossCache::edges(capacity, feed.tag, slot.positions.lengths.len()));
+                cross_spans.extend(CrossCache::edges(capacity, feed.tag, heard.clone()));
             }
             listed.extend_from_slice(row);
         }
@@ -293,7 +329,7 @@ impl Model for Session {
 
     fn copy_rows(&mut self, copies: &[(usize, usize)]) -> Result<()> {
         let sources: Vec<_> = copies.iter().map(|&(source, _)| self.rows[source].clone()).collect();
-        copies.iter().zip(sources).for_each(|(&(_, target), entries)| self.rows[target] = entries);
+        copies.iter().zip(sources).for_each(|(&(_, target), row)| self.rows[target] = row);
         Ok(())
     }
 }
