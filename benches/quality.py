@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Check that the default pipeline is as accurate as --exact, that word times are right, and that boosts help.
+"""Check the default pipeline's errors beside --exact, its false warnings, its word times and its boosts.
 
     benches/quality.py --speech FOLDER
 
-The folder's manifest.jsonl has the sets short, long, languages and words; the last have their words' times
+The folder's manifest.jsonl has the sets short, long, languages, english and words; the last have their words' times
 beside them, in NAME.words.tsv. Nothing here is timed. It needs ffmpeg, and GNU time at /usr/bin/time.
 """
 
@@ -59,6 +59,13 @@ def check_error_rates(binary: str, speech: Path, scratch: Path) -> Iterator[Chec
             yield f"long, 30 dB lower: {quiet:.2f}% errors", quiet <= min(default, exact) + MARGIN
 
 
+def check_warnings(binary: str, speech: Path, _scratch: Path) -> Iterator[Check]:
+    results = run_rushlight(binary, ENGLISH, read_set(speech, "english")).results
+    hours = sum(result["duration"] for result in results) / 3600
+    warnings = sum(len(result.get("warnings", [])) for result in results)
+    yield f"english: {warnings} warnings in {hours:.1f} hours of clean readings", warnings <= hours
+
+
 def check_word_times(binary: str, speech: Path, _scratch: Path) -> Iterator[Check]:
     recordings = read_set(speech, "words")
     for model in ("base", "tiny"):
@@ -107,7 +114,7 @@ def main() -> None:
     enter_virtual_environment()
     failures = 0
     with tempfile.TemporaryDirectory() as scratch:
-        for checks in (check_error_rates, check_word_times, check_boosts):
+        for checks in (check_error_rates, check_warnings, check_word_times, check_boosts):
             for description, holds in checks(args.bin, args.speech, Path(scratch)):
                 print("ok    " if holds else "FAILED", description, flush=True)
                 failures += not holds

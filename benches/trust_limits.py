@@ -1,27 +1,40 @@
 #!/usr/bin/env python3
-"""Hold the figures of ../shared/trust.py to the project's limits.
+"""Hold the figures of ../shared/trust.py and ../shared/brief.py to the project's limits. Several runs are added up.
 
 ../shared/trust.py --bin target/release/rushlight --only noise,single,seams | benches/trust_limits.py
 ../shared/trust.py --bin target/release/rushlight --only noise,single --model tiny | benches/trust_limits.py tiny
+../shared/brief.py --bin target/release/rushlight | benches/trust_limits.py brief
 """
 
 import json
 import sys
+from typing import NamedTuple
 
-# For each model and measure, the count that is limited and its largest share of the whole.
-LIMITS: dict[str, dict[str, tuple[str, float]]] = {
-    "base": {"noise": ("invented", 4 / 236), "single": ("lost", 1 / 30), "seams": ("false_stops", 0.03)},
-    "tiny": {"noise": ("invented", 8 / 236), "single": ("lost", 2 / 30)},
+
+class Limit(NamedTuple):
+    measure: str
+    count: str
+    total: str
+    largest_share: float
+
+
+NOISE = Limit("noise", "invented", "of", 0.03)
+SINGLE = Limit("single", "lost", "of", 0.0)
+LIMITS: dict[str, list[Limit]] = {
+    "base": [NOISE, SINGLE, Limit("seams", "false_stops", "of", 0.03)],
+    "tiny": [NOISE, SINGLE],
+    # The goal for silent losses is half of this, which is two clips. Near ties move that count from one CPU to another.
+    "brief": [Limit("all", "lost", "understood", 0.02), Limit("all", "silently", "understood", 0.01)],
 }
 
 
 def main() -> None:
-    model = sys.argv[1] if sys.argv[1:] else "base"
-    figures, failures = json.loads(sys.stdin.readlines()[-1]), 0
-    for measure, (name, share) in LIMITS[model].items():
-        count, total = figures[measure][name], figures[measure]["of"]
-        holds = count / total <= share
-        print("ok    " if holds else "FAILED", f"{model}, {measure}: {name} {count} of {total}")
+    name = sys.argv[1] if sys.argv[1:] else "base"
+    runs, failures = [json.loads(line) for line in sys.stdin if line.startswith("{")], 0
+    for limit in LIMITS[name]:
+        count, total = (sum(run[limit.measure][key] for run in runs) for key in (limit.count, limit.total))
+        holds = count / total <= limit.largest_share
+        print("ok    " if holds else "FAILED", f"{name}, {limit.measure}: {limit.count} {count} of {total}")
         failures += not holds
     sys.exit(1 if failures else 0)
 

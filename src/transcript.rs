@@ -34,7 +34,7 @@ pub struct Transcript {
     pub file: Option<String>,
 }
 
-/// A part of the recording that gave no text, with its times in seconds from the recording's start.
+/// A part of the recording that has no text in the transcript, with its times in seconds from the recording's start.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DroppedSpan {
@@ -44,6 +44,12 @@ pub struct DroppedSpan {
     pub end: f64,
     /// A code such as `no_voice` or `no_speech`. `docs/output.md` lists them, and later releases may add more.
     pub reason: String,
+    /// What the model wrote for it, if anything. It is mostly invented, but may be what was said.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub text: String,
+    /// Whose channel it is in, if speakers were told apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speaker: Option<String>,
 }
 
 /// A phrase with its times, in seconds from the start of the recording.

@@ -9,7 +9,7 @@ import sys
 from rushlight import audio, feature_extractor, tokenizer, transcribe, utils, vad, version
 from rushlight._live import Live, LiveEvent
 from rushlight._native import AudioError
-from rushlight._results import Segment, Transcript, Word, format_segments
+from rushlight._results import DroppedSpan, Segment, Transcript, Word, format_segments
 from rushlight._stream import Stream
 from rushlight._transcriber import Transcriber
 from rushlight._warnings import IgnoredArgumentWarning, TranscriptWarning
@@ -21,6 +21,7 @@ from rushlight.version import __version__
 __all__ = [
     "AudioError",
     "BatchedInferencePipeline",
+    "DroppedSpan",
     "IgnoredArgumentWarning",
     "Live",
     "LiveEvent",

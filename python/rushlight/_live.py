@@ -7,14 +7,15 @@ from typing import Any
 from numpy.typing import NDArray
 
 from rushlight._native import Job, Sender
-from rushlight._results import Segment, Word, segment_of, word_of
+from rushlight._results import DroppedSpan, Segment, Word, segment_of, word_of
 from rushlight._stream import Event, Stream
 from rushlight.audio import _float32
 
 
 @dataclass
 class LiveEvent:
-    """`type` is speech_started, tentative, final, segment, speech_stopped, utterance_ended, warning or finished.
+    """`type` is speech_started, tentative, final, segment, speech_stopped, utterance_ended, dropped, warning or
+    finished.
 
     Later releases may add types. The fields that a type does not have are empty.
     """
@@ -25,6 +26,7 @@ class LiveEvent:
     segment: Segment | None = None
     time: float | None = None
     by_hand: bool = False
+    span: DroppedSpan | None = None
 
 
 def _live_event(event: Event) -> LiveEvent:
@@ -33,7 +35,8 @@ def _live_event(event: Event) -> LiveEvent:
     words = [word_of(word) for word in event.get("words", [])]
     segment = segment_of(event["segment"]) if "segment" in event else None
     time = event.get("time", event.get("duration"))
-    return LiveEvent(event["type"], event.get("text", ""), words, segment, time, event.get("by_hand", False))
+    span = DroppedSpan(**event["span"]) if "span" in event else None
+    return LiveEvent(event["type"], event.get("text", ""), words, segment, time, event.get("by_hand", False), span)
 
 
 class Live(Stream[LiveEvent]):

@@ -64,6 +64,17 @@ def segment_of(data: dict[str, Any]) -> Segment:
 
 
 @dataclass
+class DroppedSpan:
+    """Audio that has no text in the transcript. `text` is what the model wrote for it, which is mostly invented."""
+
+    start: float
+    end: float
+    reason: str
+    text: str = ""
+    speaker: str | None = None
+
+
+@dataclass
 class Transcript:
     """One recording's result. `language` is empty if none was given and there was no speech to detect it from."""
 
@@ -74,6 +85,10 @@ class Transcript:
     duration: float
     warnings: list[str]
     _json: dict[str, Any] = field(repr=False, compare=False)
+
+    @property
+    def dropped(self) -> list[DroppedSpan]:
+        return [DroppedSpan(**span) for span in self._json.get("dropped", [])]
 
     def format(self, format: str, **cues: Unpack[CueOptions]) -> str:
         """As the command writes it: txt, json, srt, vtt or tsv. For changed segments, see `format_segments`."""

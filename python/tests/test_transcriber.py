@@ -40,6 +40,13 @@ def test_ffmpeg_is_run_when_asked_and_for_faster_whispers_programs(transcriber, 
     assert HEARD in transcriber.transcribe(film, ffmpeg=True, track=1).text and len(rushlight.decode_audio(film))
 
 
+def test_a_dropped_span_keeps_its_text(transcriber):
+    # The model can only write full stops.
+    transcript = transcriber.transcribe(SAMPLE, logit_bias={13: 100.0}, timestamps=False)
+    assert transcript.text == "" and transcript.warnings
+    assert {(span.reason, span.text[0]) for span in transcript.dropped} == {("not_understood", ".")}
+
+
 def test_every_typed_option_is_taken(transcriber):
     for name in rushlight._options.Options.__annotations__:
         with pytest.raises(TypeError, match=f"^{name}: "):

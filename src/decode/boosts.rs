@@ -46,7 +46,7 @@ impl Boost {
 #[derive(Default)]
 pub(super) struct Boosts {
     trie: Trie,
-    strengths: Vec<f32>,
+    list: Vec<Boost>,
     ids: HashMap<Box<[u8]>, u32>,
     longest_token: usize,
     /// The tokens that start each phrase.
@@ -108,7 +108,7 @@ impl Boosts {
         };
         let this = Self {
             trie: boosts.iter().enumerate().flat_map(spell).collect(),
-            strengths: boosts.iter().map(|boost| boost.strength).collect(),
+            list: boosts.into(),
             ids: tokens.iter().map(|&token| token.into()).zip(0..).collect(),
             longest_token: tokens.iter().map(|token| token.len()).max().unwrap_or(0),
             ..Self::default()
@@ -135,7 +135,7 @@ impl Boosts {
             // Squared, since a long list has nearly every short token among its openers.
             let share =
                 if start <= space { OPENING_SHARE.min(OPENING_GROWTH * reach * reach) } else { reach };
-            Some((*self.ids.get(&bytes[start..end])?, self.strengths[spelling.phrase] * share))
+            Some((*self.ids.get(&bytes[start..end])?, self.list[spelling.phrase].strength * share))
         })
     }
 
@@ -144,8 +144,8 @@ impl Boosts {
         (self.openers.len() as f32 / SHORT_LIST).max(1.0).ln()
     }
 
-    pub(super) fn strength(&self, phrase: usize) -> f32 {
-        self.strengths[phrase]
+    pub(super) fn get(&self, phrase: usize) -> &Boost {
+        &self.list[phrase]
     }
 
     pub(super) fn standing(&self) -> &[(u32, f32)] {

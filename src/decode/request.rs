@@ -123,6 +123,8 @@ pub struct Request {
     pub rules: Vec<Arc<dyn Rule>>,
     /// So many of the prompt's last tokens are the start of the text, and phrases may run on from them.
     pub(crate) forced: usize,
+    /// A text that another search has found. [`Search::Forking`] follows it in place of the likeliest tokens.
+    pub(crate) guide: Vec<u32>,
 }
 
 impl std::fmt::Debug for Request {
@@ -147,6 +149,7 @@ impl Request {
             steering: Steering::default(),
             rules: Vec::new(),
             forced: 0,
+            guide: Vec::new(),
         }
     }
 }

@@ -137,8 +137,9 @@ impl Steering {
         fold_case(&tokens.flatten().copied().collect::<Vec<_>>())
     }
 
-    pub(super) fn strength(&self, phrase: usize) -> f32 {
-        self.0.boosts.strength(phrase)
+    /// The boost at this place in the list.
+    pub(super) fn phrase(&self, index: usize) -> &Boost {
+        self.0.boosts.get(index)
     }
 
     /// What a phrase's bonus loses for sharing the list with many others.

@@ -408,6 +408,51 @@ fn a_boost_does_not_start_a_loop() {
     }
 }
 
+fn forked(steps: &[(&str, &[(&str, f32)])], phrases: &[&str], guide: &[&str]) -> String {
+    let boosts: Vec<_> = phrases.iter().map(|&phrase| Boost::new(phrase)).collect();
+    let request = steered(request(id(","), 30, Search::Forking), &boosts, &[]);
+    text(&run(script(steps), Request { guide: guide.iter().map(|word| id(word)).collect(), ..request }))
+}
+
+#[test]
+fn a_list_of_boosts_adds_no_words_and_swaps_none_of_its_own() {
+    let steps = [
+        (",", &[(" tin", 0.0), (" torn", -2.0)][..]),
+        (" tin", &[("", 0.0), (" torn", -1.0)]),
+        (" torn", &[("", 0.0), (" tin", -1.0)]),
+    ];
+    assert_eq!(forked(&steps, &["tin", "torn"], &[]), " tin");
+    assert_eq!(forked(&steps, &["torn"], &[]), " torn");
+}
+
+#[test]
+fn a_phrase_brings_neither_its_other_words_nor_its_capitals() {
+    let steps = [
+        (",", &[(" you", 0.0), (" Thank", -1.0)][..]),
+        (" Thank", &[(" YOU", 0.0)]),
+        (" YOU", &[(" torn", 0.0)]),
+        (" you", &[(" torn", 0.0)]),
+        (" torn", &[(" tin", 0.0)]),
+    ];
+    assert_eq!(forked(&steps, &["Thank YOU"], &[]), " you torn tin");
+}
+
+#[test]
+fn forks_keep_to_the_text_of_another_search_around_their_phrase() {
+    let steps = [
+        (",", &[(" you", 0.0), (" your", -1.0)][..]),
+        (" your", &[(" torn", 0.0), (" Thorn", -3.0)]),
+        (" torn", &[(" th", 0.0)]),
+        (" Thorn", &[(" th", 0.0)]),
+        (" th", &[("ank", 0.0)]),
+        ("ank", &[("", 0.0), (" tin", -1.0)]),
+    ];
+    let guide = [" your", " torn", " th", "ank", " tin"];
+    assert_eq!(forked(&steps, &["Thorn"], &[]), " you");
+    assert_eq!(forked(&steps, &["Thorny"], &guide), guide.concat());
+    assert_eq!(forked(&steps, &["Thorn"], &guide), " your Thorn thank tin");
+}
+
 #[test]
 fn suppression_wins_over_a_boost() {
     let options = SteeringOptions {

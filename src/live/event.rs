@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::{Segment, Word};
+use crate::{DroppedSpan, Segment, Word};
 
 /// A step of [`Transcriber::live`](crate::Transcriber::live). Times are in seconds from the start of the audio.
 ///
@@ -54,6 +54,12 @@ pub enum LiveEvent {
         /// It answers [`AudioSender::end_utterance`](crate::AudioSender::end_utterance), and so may come with no
         /// speech before it.
         by_hand: bool,
+    },
+    /// The model has heard all of a sound, and what it wrote is not kept.
+    #[non_exhaustive]
+    Dropped {
+        /// Its times, the reason and that text.
+        span: DroppedSpan,
     },
     /// Something went wrong without stopping the work.
     #[non_exhaustive]

@@ -28,6 +28,8 @@ struct Utterance {
     /// It takes no more audio, and waits for its last pass.
     is_closing: bool,
     is_ended_by_hand: bool,
+    /// So far it has only sounds that may be speech, such as a whisper.
+    is_faint: bool,
 }
 
 pub(crate) struct Stream {
@@ -121,8 +123,9 @@ impl Stream {
 
     /// Takes in what the pass heard. If `keeps_context`, the next utterance may be heard with this one's words.
     pub(crate) fn settle(&mut self, hypothesis: Hypothesis, keeps_context: bool, now: Duration) {
-        let Hypothesis { mut words, is_noise, doubts_language, warnings, explanations } = hypothesis;
+        let Hypothesis { mut words, is_noise, doubts_language, dropped, warnings, explanations } = hypothesis;
         self.events.extend(explanations.into_iter().map(|text| LiveEvent::Explanation { text }));
+        self.events.extend(dropped.into_iter().map(|span| LiveEvent::Dropped { span }));
         self.events.extend(warnings.into_iter().map(|text| LiveEvent::Warning { text }));
         let (heard, is_last, was_forced) = (self.heard(), self.needs_last_pass(), !self.context.is_empty());
         let closing = self.utterance.as_ref().filter(|it| it.is_closing).map(|it| it.is_ended_by_hand);
@@ -172,19 +175,28 @@ impl Stream {
         {
             let start = self.heard();
             self.scanned.0 += 1;
-            if frame.is_speech {
+            // Beside clear speech, such sounds are mostly breaths, and would keep its utterance open.
+            let hears_faint = self.utterance.as_ref().map_or(self.context.is_empty(), |it| it.is_faint);
+            let is_speech = frame.is_speech || (frame.may_be_speech && hears_faint);
+            if is_speech {
                 self.speech_end = self.scanned;
             }
             let silence = self.scanned - self.speech_end;
-            if self.utterance.is_some() {
+            if let Some(utterance) = &mut self.utterance {
+                utterance.is_faint &= !frame.is_speech;
                 let is_doubtful = self.tentative.iter().any(|it| it.word.probability < HESITANT_WORD);
                 let hesitation = LONGEST_HESITATION.min(HESITANT_PAUSES * self.pause.seconds());
                 if silence >= self.pause && (!is_doubtful || silence.seconds() >= hesitation) {
                     self.stop_speech(false);
                 }
-            } else if frame.is_speech {
+            } else if is_speech {
                 let last_pass = (self.scanned, now);
-                self.utterance = Some(Utterance { last_pass, is_closing: false, is_ended_by_hand: false });
+                self.utterance = Some(Utterance {
+                    last_pass,
+                    is_closing: false,
+                    is_ended_by_hand: false,
+                    is_faint: !frame.is_speech,
+                });
                 self.events.push_back(LiveEvent::SpeechStarted { time: rounded(start) });
             } else {
                 if silence.seconds() >= GAP {

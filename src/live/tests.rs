@@ -37,6 +37,7 @@ struct Simulation {
     speed: f64,
     /// When the caller ends an utterance.
     ends: Vec<f64>,
+    is_whispered: bool,
     /// Spoils what the model heard.
     fault: fn(&Pass, &mut Hypothesis),
 }
@@ -51,7 +52,7 @@ struct Outcome {
 
 impl Simulation {
     fn of(words: Vec<Range<f64>>) -> Self {
-        Self { words, cost: 0.1, speed: 1.0, ends: Vec::new(), fault: |_, _| {} }
+        Self { words, cost: 0.1, speed: 1.0, ends: Vec::new(), is_whispered: false, fault: |_, _| {} }
     }
 
     fn length(&self) -> f64 {
@@ -89,8 +90,10 @@ impl Simulation {
         let frames = (0..VadFrames::within(self.length()).0).flat_map(|index| {
             let (start, end) = (VadFrames(index).seconds(), VadFrames(index + 1).seconds());
             let next = self.words.get(self.words.partition_point(|word| word.end <= start));
+            let may_be_speech = next.is_some_and(|word| word.start < end);
             let frame = Frame {
-                is_speech: next.is_some_and(|word| word.start < end),
+                is_speech: may_be_speech && !self.is_whispered,
+                may_be_speech,
                 power: 0.01,
                 ..Frame::default()
             };
@@ -269,6 +272,13 @@ fn a_model_that_stops_at_the_forced_words_loses_no_speech() {
         words.retain(|word| word.end < simulation.length() - 2.0);
         assert_eq!(text[..words.len()], names(words.len()), "{speed}");
     }
+}
+
+#[test]
+fn a_whisper_opens_an_utterance() {
+    let words = talk(7, 4.0, 0.0);
+    let text = Simulation { is_whispered: true, ..Simulation::of(words.clone()) }.run().text();
+    assert_eq!(text, names(words.len()));
 }
 
 #[test]

@@ -13,56 +13,47 @@ pub(crate) fn log_odds(probability: f32) -> f32 {
 }
 
 /// Both detectors' scores for the same frames.
-#[derive(Clone, Copy)]
 pub(crate) struct Agreement<'a> {
     pub(crate) frames: &'a [Frame],
-    /// From the neural detector.
-    pub(crate) probabilities: &'a [f32],
+    /// From the neural detector, if there is one.
+    pub(crate) probabilities: Option<Vec<f32>>,
 }
 
 impl Agreement<'_> {
-    pub(crate) fn within(self, span: Range<VadFrames>) -> Self {
-        let end = span.end.0.min(self.frames.len()).min(self.probabilities.len());
-        let span = span.start.0.min(end)..end;
-        Self { frames: &self.frames[span.clone()], probabilities: &self.probabilities[span] }
-    }
-
     /// The sum of their log-odds of speech, over the syllable for which that is highest.
-    pub(crate) fn peak_log_odds(self) -> f32 {
+    pub(crate) fn peak_log_odds(&self) -> Option<f32> {
         let length = SYLLABLE_FRAMES.min(self.frames.len()).max(1);
         let both = |(frames, probabilities): (&[Frame], &[f32])| {
             let sums = [frames.iter().map(|frame| frame.score).sum::<f32>(), probabilities.iter().sum()];
             sums.map(|sum| log_odds(sum / length as f32)).iter().sum()
         };
-        let syllables = self.frames.windows(length).zip(self.probabilities.windows(length));
-        syllables.map(both).fold(2.0 * log_odds(0.0), f32::max)
+        let syllables = self.frames.windows(length).zip(self.probabilities.as_ref()?.windows(length));
+        Some(syllables.map(both).fold(2.0 * log_odds(0.0), f32::max))
     }
 
-    fn is_speech(self) -> impl Iterator<Item = bool> {
-        self.frames
-            .iter()
-            .zip(self.probabilities)
-            .map(|(frame, &probability)| frame.is_speech && probability > 0.5)
+    /// The frames in which neither doubts that there is speech.
+    fn speech(&self) -> impl Iterator<Item = VadFrames> {
+        let probability = |at: usize| self.probabilities.as_ref().and_then(|all| all.get(at));
+        let agrees =
+            move |&at: &usize| self.frames[at].is_speech && probability(at).is_none_or(|&it| it > 0.5);
+        (0..self.frames.len()).filter(agrees).map(VadFrames)
     }
 
-    /// For how long both hear speech.
-    pub(crate) fn seconds(self) -> Seconds {
-        VadFrames(self.is_speech().filter(|&is_speech| is_speech).count()).seconds()
+    /// For how long that is.
+    pub(crate) fn seconds(&self) -> Seconds {
+        VadFrames(self.speech().count()).seconds()
     }
 
-    /// The stretches in which both hear speech, and at some moment with more than these `log_odds`.
-    pub(crate) fn stretches(self, log_odds: f32) -> Vec<Range<VadFrames>> {
+    /// The stretches of it that last a syllable or more.
+    pub(crate) fn stretches(&self) -> Vec<Range<VadFrames>> {
         let (syllable, mut stretches) = (VadFrames(SYLLABLE_FRAMES), Vec::<Range<VadFrames>>::new());
-        for frame in self.is_speech().enumerate().filter(|frame| frame.1).map(|frame| VadFrames(frame.0)) {
+        for frame in self.speech() {
             match stretches.last_mut() {
                 Some(last) if frame < last.end + syllable => last.end = frame + VadFrames(1),
                 _ => stretches.push(frame..frame + VadFrames(1)),
             }
         }
-        // A frame is marked as speech a little after its score has risen.
-        let with_onset =
-            |it: &Range<VadFrames>| VadFrames(it.start.0.saturating_sub(SYLLABLE_FRAMES))..it.end;
-        stretches.retain(|stretch| self.within(with_onset(stretch)).peak_log_odds() > log_odds);
+        stretches.retain(|stretch| stretch.start + syllable <= stretch.end);
         stretches
     }
 }

@@ -18,7 +18,7 @@ pub(crate) struct SpeechChunk {
 impl SpeechChunk {
     /// Its own samples are those that have `frames`.
     pub(crate) fn new(start: Samples, samples: &[f32], frames: &[Frame]) -> Self {
-        let speech = || frames.iter().filter(|frame| frame.is_speech);
+        let speech = || frames.iter().filter(|frame| frame.may_be_speech);
         let level = (speech().map(|frame| frame.power).sum::<f32>() / speech().count() as f32).sqrt();
         let gain = if level > 0.0 && level < LEAST_LEVEL { LEAST_LEVEL / level } else { 1.0 };
         Self {

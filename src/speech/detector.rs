@@ -3,6 +3,7 @@
 //! It errs towards speech, since what it drops is lost. The model has the last word on what it lets through.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use earshot::Detector;
 
@@ -18,12 +19,18 @@ const PEAK_DECAY: f32 = 0.973;
 const STEADY_RANGE: f32 = 2.5;
 const STEADY_FRAMES: usize = 64;
 const THRESHOLD: f32 = 0.45;
+/// The network knows voiced speech best. A whisper may score no more than this, as many other sounds do.
+const FAINT_THRESHOLD: f32 = 0.3;
+/// Half of that will do for a sound that has risen by this factor (20 dB) within a second, as the noise of a room does not.
+const LIVELY_RANGE: f32 = 100.0;
 pub(super) const SYLLABLE_FRAMES: usize = 10;
 
 /// What the detector makes of one of the [`VadFrames`].
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Frame {
     pub(crate) is_speech: bool,
+    /// That, or it is like enough for the model to hear it.
+    pub(crate) may_be_speech: bool,
     /// From 0 to 1.
     pub(crate) score: f32,
     /// The mean square of its samples.
@@ -36,6 +43,8 @@ pub(crate) struct Frame {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct VoiceActivity {
     pub(crate) seconds: Seconds,
+    /// For how long there is anything but silence or a steady sound.
+    pub(crate) unsteady: Seconds,
     /// The highest mean score over the length of a syllable.
     pub(crate) peak: f32,
 }
@@ -43,9 +52,11 @@ pub(crate) struct VoiceActivity {
 impl VoiceActivity {
     pub(crate) fn of(frames: &[Frame]) -> Self {
         let mean = |run: &[Frame]| run.iter().map(|frame| frame.score).sum::<f32>() / run.len() as f32;
+        let time = |holds: fn(&&Frame) -> bool| VadFrames(frames.iter().filter(holds).count()).seconds();
         Self {
-            seconds: VadFrames(frames.iter().filter(|frame| frame.is_speech).count()).seconds(),
-            peak: frames.windows(SYLLABLE_FRAMES).map(mean).fold(0.0, f32::max),
+            seconds: time(|frame| frame.is_speech),
+            unsteady: time(|frame| frame.score > 0.0),
+            peak: frames.windows(SYLLABLE_FRAMES.min(frames.len()).max(1)).map(mean).fold(0.0, f32::max),
         }
     }
 }
@@ -79,9 +90,14 @@ impl SpeechDetector {
             .for_each(|(target, sample)| *target = (sample * gain).clamp(-1.0, 1.0));
         let voice_power = self.voice_power(samples);
         let score = self.network.predict_f32(&levelled);
-        let score = if self.is_steady(voice_power) { 0.0 } else { score };
+        let recent = self.recent_powers(voice_power);
+        let score = if recent.end < recent.start * STEADY_RANGE { 0.0 } else { score };
         self.smooth_score += (score - self.smooth_score) / 3.0;
-        Frame { is_speech: self.smooth_score > THRESHOLD, score, power, voice_power }
+        let follows_silence = self.smooth_powers.len() < STEADY_FRAMES;
+        let stands_out = follows_silence || voice_power > recent.start * LIVELY_RANGE;
+        let faint = if stands_out { FAINT_THRESHOLD / 2.0 } else { FAINT_THRESHOLD };
+        let [is_speech, may_be_speech] = [THRESHOLD, faint].map(|least| self.smooth_score > least);
+        Frame { is_speech, may_be_speech, score, power, voice_power }
     }
 
     fn voice_power(&mut self, samples: &[f32]) -> f32 {
@@ -94,7 +110,8 @@ impl SpeechDetector {
         sum / samples.len() as f32
     }
 
-    fn is_steady(&mut self, power: f32) -> bool {
+    /// Adds a frame's `power`, and returns the least and the most of the last [`STEADY_FRAMES`].
+    fn recent_powers(&mut self, power: f32) -> Range<f32> {
         let last = self.smooth_powers.back().copied().unwrap_or(power);
         if self.smooth_powers.len() == STEADY_FRAMES {
             self.smooth_powers.pop_front();
@@ -104,6 +121,6 @@ impl SpeechDetector {
             .smooth_powers
             .iter()
             .fold((f32::MAX, 0.0), |(least, most), &power| (power.min(least), power.max(most)));
-        most < least * STEADY_RANGE
+        least..most
     }
 }

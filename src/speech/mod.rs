@@ -3,6 +3,7 @@
 mod agreement;
 mod chunk;
 mod detector;
+pub(crate) mod faint;
 mod neural;
 pub(crate) mod pauses;
 mod scorer;
@@ -16,4 +17,4 @@ pub(crate) use chunk::SpeechChunk;
 pub(crate) use detector::{Frame, VoiceActivity};
 pub(crate) use neural::NeuralDetector;
 pub(crate) use scorer::{Scored, Scorer};
-pub(crate) use segmenter::Segmenter;
+pub(crate) use segmenter::{LEAD, Segmenter};

@@ -54,17 +54,12 @@ pub(crate) fn find(frames: &[Frame], offset: Seconds) -> Vec<Range<Seconds>> {
     pauses
 }
 
-/// The clearest pause `among` the frames. Each second away from `wanted` adds `distance_cost` to a pause's cost.
-pub(crate) fn best_cut(
-    frames: &[Frame],
-    among: Range<VadFrames>,
-    wanted: VadFrames,
-    distance_cost: f32,
-) -> Option<VadFrames> {
+/// The clearest pause `among` the frames. Each second away from `wanted` counts as ten decibels do.
+pub(crate) fn best_cut(frames: &[Frame], among: Range<VadFrames>, wanted: VadFrames) -> Option<VadFrames> {
     let reach = AROUND_CUT.0;
     let cost = |cut: usize| {
         let distance = cut.abs_diff(wanted.0) as f32 / VadFrames::within(1.0).0 as f32;
-        pause_cost(&frames[cut - reach..cut + reach]) + distance_cost * distance
+        pause_cost(&frames[cut - reach..cut + reach]) + distance
     };
     cheapest_cut(frames, among, AROUND_CUT, cost)
 }

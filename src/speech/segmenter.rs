@@ -17,9 +17,9 @@ const fn frames(milliseconds: usize) -> usize {
 
 const WINDOW: usize = frames(30_000);
 /// Kept before and after speech, for soft sounds that the detector misses.
-const LEAD: usize = frames(600);
+pub(crate) const LEAD: usize = frames(600);
 const TAIL: usize = frames(1000);
-/// A longer silence ends a chunk. A shorter one stays inside it.
+/// A longer silence ends a chunk. A shorter one stays inside it, even at the start or the end of the stream.
 const GAP: usize = frames(3000);
 /// A full window is cut at the best pause after this.
 const EARLIEST_CUT: usize = frames(15_000);
@@ -34,8 +34,8 @@ pub(crate) struct Segmenter {
     start: Samples,
     samples: Vec<f32>,
     frames: Vec<Frame>,
-    /// The last chunk was cut off by the window, so the next one starts right there unless a gap comes.
-    was_cut: bool,
+    /// What comes next follows a gap, and not the start of the stream or a chunk that was cut off by the window.
+    is_after_gap: bool,
 }
 
 impl Segmenter {
@@ -62,16 +62,15 @@ impl Segmenter {
     }
 
     fn next_chunk(&mut self, is_last: bool) -> Option<SpeechChunk> {
-        let first_speech = self.frames.iter().position(|frame| frame.is_speech);
+        let first_speech = self.frames.iter().position(|frame| frame.may_be_speech);
         let silence = first_speech.unwrap_or(self.frames.len());
-        self.was_cut &= silence < GAP;
-        self.discard(if self.was_cut { 0 } else { silence.saturating_sub(LEAD) });
+        self.is_after_gap |= silence >= GAP;
+        self.discard(if self.is_after_gap { silence.saturating_sub(LEAD) } else { 0 });
         first_speech?;
-        self.discard(self.frames.iter().take_while(|frame| frame.power == 0.0).count());
-        let length;
-        (length, self.was_cut) = self.find_end(is_last)?;
+        let (length, is_cut) = self.find_end(is_last)?;
+        self.is_after_gap = !is_cut;
 
-        let goes_on = self.was_cut && self.frames[length..][..LOOK_AHEAD].iter().any(|frame| frame.is_speech);
+        let goes_on = is_cut && self.frames[length..][..LOOK_AHEAD].iter().any(|frame| frame.is_speech);
         let heard = self.samples.len().min((length + if goes_on { LOOK_AHEAD } else { 0 }) * FRAME);
         let chunk = SpeechChunk::new(self.start, &self.samples[..heard], &self.frames[..length]);
         self.discard(length);
@@ -88,14 +87,14 @@ impl Segmenter {
     fn find_end(&self, is_last: bool) -> Option<(usize, bool)> {
         let (window, mut speech_end) = (&self.frames[..self.frames.len().min(WINDOW)], 0);
         for (index, frame) in window.iter().enumerate() {
-            if frame.is_speech {
+            if frame.may_be_speech {
                 speech_end = index + 1;
             } else if index >= speech_end + GAP {
                 return Some((speech_end + TAIL, false));
             }
         }
         if self.frames.len() <= WINDOW {
-            return is_last.then(|| (window.len().min(speech_end + TAIL), false));
+            return is_last.then_some((window.len(), false));
         }
         let among = VadFrames(EARLIEST_CUT)..VadFrames(WINDOW - LOOK_AHEAD);
         pauses::sentence_break(window, among).map(|cut| (cut.0, true))

@@ -60,7 +60,15 @@ fn all_speech_is_kept_at_any_level_in_windows_that_are_half_full_or_more() {
     let beyond = &first.samples[first.length.0..];
     assert!(beyond.len() > SECOND && second.samples.starts_with(beyond), "it hears past the cut");
     let apart = cut(&[&speech[..], &vec![0.0; 9 * SECOND], &speech].concat(), SECOND);
-    assert!(apart.len() == 2 && apart[1].start.0.abs_diff(speech.len() + 9 * SECOND) < 256);
+    let lead = speech.len() + 9 * SECOND - apart[1].start.0;
+    assert!(apart.len() == 2 && (SECOND / 4..SECOND).contains(&lead), "{lead}");
+    let quiet = vec![0.0; 2 * SECOND];
+    let [whole] = &cut(&[&quiet[..], &speech, &quiet].concat(), SECOND)[..] else { panic!() };
+    assert_eq!(
+        (whole.start.0, whole.length.0),
+        (0, speech.len() + 4 * SECOND),
+        "a pause at either end is kept"
+    );
 }
 
 #[test]
@@ -71,7 +79,7 @@ fn of_equal_pauses_the_nearest_one_in_bounds_is_taken() {
     };
     let frames: Vec<_> = (0..1000).map(frame).collect();
     let near = |among: std::ops::Range<usize>, wanted| {
-        pauses::best_cut(&frames, VadFrames(among.start)..VadFrames(among.end), VadFrames(wanted), 1.0)
+        pauses::best_cut(&frames, VadFrames(among.start)..VadFrames(among.end), VadFrames(wanted))
             .map(|cut| cut.0)
     };
     assert_eq!(near(0..5000, 560), Some(500));
@@ -89,7 +97,7 @@ fn only_the_inside_of_a_pause_is_clear_of_words() {
             300..330 => (0.1, 1e-2),
             _ => (0.9, 1e-2),
         };
-        Frame { is_speech: score > 0.5, score, power, voice_power: power }
+        Frame { is_speech: score > 0.5, may_be_speech: score > 0.3, score, power, voice_power: power }
     };
     let clear = pauses::clear_of_words(&(0..400).map(frame).collect::<Vec<_>>());
     assert_eq!((0..400).filter(|&at| clear[at]).collect::<Vec<_>>(), (105..155).collect::<Vec<_>>());
@@ -127,8 +135,8 @@ fn the_detectors_must_hear_speech_at_the_same_moment() {
         let frame = |is_speech| Frame { is_speech, score: score(is_speech), ..Frame::default() };
         let frames: Vec<_> = (0..200).map(|index| frame(first.contains(&index))).collect();
         let probabilities: Vec<_> = (0..200).map(|index| score(neural.contains(&index))).collect();
-        let both = Agreement { frames: &frames, probabilities: &probabilities };
-        (both.peak_log_odds().round(), both.stretches(2.5))
+        let both = Agreement { frames: &frames, probabilities: Some(probabilities) };
+        (both.peak_log_odds().unwrap().round(), both.stretches())
     };
     assert_eq!(judge(20..80, 40..120), (6.0, vec![VadFrames(40)..VadFrames(80)]));
     assert_eq!(judge(20..80, 120..180), (0.0, vec![]));

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::coverage::{self, Gap};
-use super::evidence::{self, AlignmentScores, Evidence, Method, SpeechScores};
+use super::evidence::{self, AlignmentScores, Evidence, Method, TextScores};
 use super::loops::LoopGuard;
 use super::window::Window;
 use super::words::{self, TokenTimes};
-use super::{misalignment, segments};
+use super::{coverage, cursor, findings, misalignment, second_opinion, segments};
 use crate::decode::{Completion, Stop};
-use crate::time::{MelFrames, Seconds, Span};
+use crate::time::{MelFrames, Seconds};
+use crate::whisper::mel::Gain;
 use crate::whisper::model::{Session, StartScores};
 use crate::{Error, Word};
 
@@ -19,8 +19,14 @@ pub(super) struct Attempt {
     pub(super) evidence: Evidence,
     /// The first token that it wrote for the audio beyond its window.
     pub(super) next_token: Option<u32>,
+    /// The parts of its window that hold speech, once there is a second opinion.
+    pub(super) speech: Vec<Range<MelFrames>>,
+    /// What would bring up the faint voices that it has no words for, once it is aligned.
+    pub(super) unheard: Vec<Gain>,
+    /// Where the model listened as it wrote, if that is known. It is a little rougher than an alignment.
+    recalled: Option<TokenTimes>,
     /// Kept, since finding them costs a pass through the decoder.
-    pub(super) token_times: Option<TokenTimes>,
+    token_times: Option<TokenTimes>,
 }
 
 impl Attempt {
@@ -30,12 +36,11 @@ impl Attempt {
         let vocabulary = &window.settings.model.tokens;
         let [avg_logprob, avg_bonus] = [log_prob, bonus].map(|sum| sum / (tokens.len() + 1) as f32);
         let text = vocabulary.decode(&tokens);
-        if let Some(limit) = window.settings.policy.loop_limit.filter(|_| stop == Stop::GivenUp) {
-            let length = LoopGuard { end: vocabulary.end, limit }.length_before_repeats(&tokens);
+        if stop == Stop::GivenUp {
+            let length = LoopGuard { end: vocabulary.end }.length_before_repeats(&tokens);
             tokens.truncate(length.unwrap_or(usize::MAX));
             token_logprobs.truncate(tokens.len());
         }
-        let text_ids: Vec<u32> = tokens.iter().copied().filter(|&id| id < vocabulary.end).collect();
         let evidence = Evidence {
             method,
             length: window.length(),
@@ -45,13 +50,37 @@ impl Attempt {
             avg_logprob,
             avg_bonus,
             compression_ratio: evidence::compression_ratio(text.trim()),
-            text_tokens: text_ids.len(),
-            repeated_trigrams: evidence::repeated_trigrams(&text_ids),
-            is_only_marks: !text.trim().is_empty() && !text.chars().any(char::is_alphanumeric),
+            text: TextScores::of(vocabulary, &tokens, &token_logprobs),
+            goes_on: false,
             alignment: None,
-            speech: None,
+            second_opinion: None,
+            passing: None,
         };
-        Self { tokens, token_logprobs, evidence, next_token: None, token_times: None }
+        Self {
+            tokens,
+            token_logprobs,
+            evidence,
+            next_token: None,
+            speech: Vec::new(),
+            unheard: Vec::new(),
+            recalled: None,
+            token_times: None,
+        }
+    }
+
+    /// Notes where the model listened in the window that it has `heard`. Call it before the attempt is shortened.
+    pub(super) fn recall(&mut self, heard: &Window, session: &Session) -> Result<(), Error> {
+        self.recalled = words::recall(heard, session, &self.tokens)?;
+        Ok(())
+    }
+
+    pub(super) fn text(&self, window: &Window) -> String {
+        window.settings.model.tokens.decode(&self.tokens)
+    }
+
+    /// Whether it can be aligned with no pass through the decoder.
+    pub(super) fn is_recalled(&self) -> bool {
+        self.recalled.is_some()
     }
 
     /// Its first `text_tokens`, as an attempt at a `window` that starts where its own does and holds just them.
@@ -71,6 +100,7 @@ impl Attempt {
         let log_prob = token_log_probs.iter().sum();
         let completion = Completion { tokens, log_prob, token_log_probs, stop: Stop::Ended, bonus: 0.0 };
         Self {
+            recalled: self.recalled,
             token_times: self.token_times,
             ..Self::new(window, self.evidence.method, self.evidence.scores, completion)
         }
@@ -90,9 +120,17 @@ impl Attempt {
         Ok(self.token_times.insert(times))
     }
 
+    /// The same for all its tokens, in the cheapest way.
+    fn rough_times(&mut self, window: &Window, session: &mut Session) -> Result<&TokenTimes, Error> {
+        match self.recalled {
+            Some(ref times) => Ok(times),
+            None => self.token_times(window, session, self.tokens.len()),
+        }
+    }
+
     pub(super) fn words(&mut self, window: &Window, session: &mut Session) -> Result<Vec<Word>, Error> {
         let tokens = self.tokens.clone();
-        Ok(words::find_words(window, self.token_times(window, session, tokens.len())?, &tokens))
+        Ok(words::find_words(window, self.rough_times(window, session)?, &tokens))
     }
 
     pub(super) fn spoken_words(
@@ -109,44 +147,40 @@ impl Attempt {
         window: &Window,
         session: &mut Session,
     ) -> Result<(), Error> {
-        let (words, passage) = (self.words(window, session)?, window.passage);
-        let voice =
-            |times: &Range<Seconds>| passage.voice(passage.frames_of(times)).map_or(0.0, |it| it.seconds);
-        let (gap, policy) = (self.widest_gap(window, &words, voice), &window.settings.policy);
-        let misaligned_at =
-            misalignment::find(&self.spoken_words(window, session)?, passage.pauses(), policy);
-        self.evidence.alignment = Some(AlignmentScores::of(&words, misaligned_at, gap, policy));
+        let (vocabulary, policy) = (&window.settings.model.tokens, &window.settings.policy);
+        let text = self.tokens.iter().filter(|&&id| id < vocabulary.end);
+        let are_spoken: Vec<bool> = text.map(|&id| evidence::is_spoken(vocabulary, id)).collect();
+        let places = self.rough_times(window, session)?.places().zip(are_spoken);
+        let places: Vec<_> = places.filter(|it| it.1).map(|it| it.0).collect();
+        let mut scores = AlignmentScores::of(&places, policy.stray_attention.1);
+        if policy.checks_order && policy.guards_text && self.evidence.voice.is_some() {
+            let written = self.written(window);
+            let centres: Vec<Seconds> = places.iter().map(|place| written.start + place.1).collect();
+            if !self.evidence.method.is_amplified {
+                self.unheard = coverage::unheard_voices(window, &centres, written.end);
+                scores.has_unheard_voice = !self.unheard.is_empty();
+            }
+            scores.gap =
+                coverage::first_gap(&centres, written, |span| window.has_speech(span, policy.missed_speech));
+            if findings::echoes(&self.evidence, policy) {
+                let words = self.spoken_words(window, session)?;
+                scores.misaligned_at = misalignment::find(&words, window.passage.pauses(), policy);
+            }
+        }
+        self.evidence.alignment = Some(scores);
         Ok(())
     }
 
-    pub(super) fn add_speech_scores(&mut self, window: &Window, session: &mut Session) -> Result<(), Error> {
-        let (words, passage) = (self.words(window, session)?, window.passage);
-        let detector =
-            window.settings.detector.loaded.as_ref().ok_or_else(|| Error::broken("it has no detector"))?;
-        let around_speech: usize =
-            coverage::speech_in(window, detector).iter().map(|part| part.length().0).sum();
-        self.evidence.speech = Some(SpeechScores {
-            log_odds: passage.speech(detector, window.frames.clone()).peak_log_odds(),
-            passage_log_odds: passage.speech(detector, MelFrames(0)..passage.length).peak_log_odds(),
-            share: around_speech as f64 / window.length().0 as f64,
-            gap: self.widest_gap(window, &words, |times| {
-                passage.speech(detector, passage.frames_of(times)).seconds()
-            }),
-        });
+    pub(super) fn add_second_opinion(&mut self, window: &Window, session: &mut Session) -> Result<(), Error> {
+        let (opinion, speech) = second_opinion::gather(window, session, self.evidence.scores)?;
+        (self.evidence.second_opinion, self.speech) = (Some(opinion), speech);
         Ok(())
     }
 
-    /// What lies after its last timestamp is no gap, since the next window starts there.
-    fn widest_gap(
-        &self,
-        window: &Window,
-        words: &[Word],
-        speech: impl Fn(&Range<Seconds>) -> Seconds,
-    ) -> Option<Gap> {
+    /// The times that its text stands for. What comes after them the next window will hear again.
+    fn written(&self, window: &Window) -> Range<Seconds> {
         let pieces =
             segments::divide(&self.tokens, window.settings.model.tokens.first_timestamp(), window.length());
-        let written = pieces.spans.last().map_or(window.length(), |span| span.1.end.min(window.length()));
-        let times = window.times().start..window.passage.time(window.frames.start + written);
-        coverage::widest_gap(words, times, &window.settings.policy, speech)
+        window.times().start..window.passage.time(cursor::resume_point(window, &pieces))
     }
 }

@@ -5,7 +5,7 @@ use std::mem;
 
 use super::Event;
 use crate::time::Seconds;
-use crate::{Error, Segment, Transcript, Word};
+use crate::{DroppedSpan, Error, Segment, Transcript, Word};
 
 /// A segment is divided where its speaker pauses for this long, and another speaks.
 const TURN_PAUSE: Seconds = 0.5;
@@ -74,7 +74,7 @@ fn merge(
     Channels { indices, mut warnings }: Channels,
     names: &[String],
 ) -> Transcript {
-    let mut segments = Vec::new();
+    let (mut segments, mut dropped) = (Vec::new(), Vec::new());
     for (own, (transcript, index)) in transcripts.iter().zip(indices).enumerate() {
         let others = transcripts.iter().enumerate().filter(|it| it.0 != own).flat_map(|it| &it.1.segments);
         let mut starts: Vec<Seconds> = others.flat_map(words_of).map(|word| word.start).collect();
@@ -84,9 +84,13 @@ fn merge(
             turn.words.iter_mut().flatten().for_each(|word| word.speaker.clone_from(&speaker));
             segments.push(Segment { speaker: speaker.clone(), ..turn });
         }
+        // Each channel is silent while the others speak, so only what the model wrote something for is of interest.
+        let with_text = transcript.dropped.iter().filter(|span| !span.text.is_empty());
+        dropped.extend(with_text.map(|span| DroppedSpan { speaker: speaker.clone(), ..span.clone() }));
         warnings.extend_from_slice(&transcript.warnings);
     }
     segments.sort_by(|a, b| a.start.total_cmp(&b.start));
+    dropped.sort_by(|a, b| a.start.total_cmp(&b.start));
     segments.iter_mut().zip(0..).for_each(|(segment, id)| segment.id = id);
     let mut seen = HashSet::new();
     warnings.retain(|warning| seen.insert(warning.clone()));
@@ -101,6 +105,7 @@ fn merge(
         language_probabilities,
         duration,
         warnings,
+        dropped,
         ..Transcript::default()
     }
 }
@@ -138,7 +143,9 @@ fn a_reply_within_a_segment_divides_it_and_an_overlap_does_not() {
         let (start, text) = (words[0].1, words.iter().map(|word| word.0).collect());
         let segment =
             Segment { start, text, words: Some(words.iter().map(word).collect()), ..Segment::default() };
-        Transcript { segments: vec![segment], warnings: vec!["cut".into()], ..Transcript::default() }
+        let dropped =
+            ["", " Hm."].map(|text| DroppedSpan { text: text.into(), ..DroppedSpan::default() }).into();
+        Transcript { segments: vec![segment], dropped, warnings: vec!["cut".into()], ..Transcript::default() }
     };
     let sides = vec![
         said(&[(" Since", 0.0), (" when?", 0.5), (" I", 3.0), (" see.", 3.5)]),
@@ -149,4 +156,7 @@ fn a_reply_within_a_segment_divides_it_and_an_overlap_does_not() {
         whole.segments.iter().map(|it| (it.id, it.speaker.as_deref().unwrap(), &*it.text)).collect();
     assert_eq!(turns, [(0, "Doctor", " Since when?"), (1, "C", " Since Monday."), (2, "Doctor", " I see.")]);
     assert_eq!((words_of(&whole.segments[1])[0].speaker.as_deref(), whole.warnings.len()), (Some("C"), 1));
+    let dropped: Vec<_> =
+        whole.dropped.iter().map(|it| (it.speaker.as_deref().unwrap(), &*it.text)).collect();
+    assert_eq!(dropped, [("Doctor", " Hm."), ("C", " Hm.")]);
 }

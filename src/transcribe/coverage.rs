@@ -2,48 +2,62 @@
 
 use std::ops::Range;
 
-use super::policy::Policy;
 use super::window::Window;
-use crate::Word;
-use crate::speech::NeuralDetector;
+use crate::speech::{Agreement, faint};
 use crate::time::{MelFrames, Seconds, Unit};
+use crate::whisper::mel::Gain;
 
-/// Speech between two words that is too long to be part of them.
+/// Speech that the model did not listen to for any token.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Gap {
     pub(super) start: Seconds,
     pub(super) end: Seconds,
-    /// By how much.
-    pub(super) excess: Seconds,
 }
 
-/// The worst gap in `words`, which stand for the audio between two `times`. `speech` measures a part of that.
-pub(super) fn widest_gap(
-    words: &[Word],
+/// The first gap between two `times`. `centres` are where the model listened for each token, and `lacks_text` says
+/// whether a span holds too much speech to be part of a word.
+///
+/// An alignment would not do, since it gives every moment to some token, and so spreads a few words over a gap.
+pub(super) fn first_gap(
+    centres: &[Seconds],
     times: Range<Seconds>,
-    policy: &Policy,
-    speech: impl Fn(&Range<Seconds>) -> Seconds,
+    lacks_text: impl Fn(&Range<Seconds>) -> bool,
 ) -> Option<Gap> {
-    // The alignment gives every moment to some word, so the one after a gap seems to be drawn out.
-    let ends = words.iter().map(|word| (word.end, word.tokens.len())).chain([(times.end, 0)]);
-    let (mut start, (word, token)) = (times.start, policy.longest_word);
-    let gaps = ends.map(|(end, tokens)| {
-        let span = std::mem::replace(&mut start, end)..end;
-        Gap { start: span.start, end, excess: speech(&span) - word - token * tokens as f64 }
-    });
-    gaps.filter(|gap| gap.excess > policy.missed_speech).max_by(|a, b| a.excess.total_cmp(&b.excess))
+    let mut edges: Vec<Seconds> = centres.iter().copied().filter(|centre| times.contains(centre)).collect();
+    edges.extend([times.start, times.end]);
+    edges.sort_by(f64::total_cmp);
+    let mut spans = edges.array_windows().map(|&[start, end]| start..end);
+    spans.find(lacks_text).map(|Range { start, end }| Gap { start, end })
 }
 
-/// The parts of a window in which the detectors agree that there is speech.
-pub(super) fn speech_in(window: &Window, detector: &NeuralDetector) -> Vec<Range<MelFrames>> {
-    let (policy, frames) = (&window.settings.policy, &window.frames);
-    let (margin, gap) = (MelFrames::within(policy.focus_margin), MelFrames::within(policy.focus_gap));
-    let mut parts: Vec<Range<MelFrames>> = Vec::new();
-    for stretch in window.passage.speech(detector, frames.clone()).stretches(policy.some_speech) {
+/// What would bring up each faint voice in a window that the model has passed over before the time `end`.
+pub(super) fn unheard_voices(window: &Window, centres: &[Seconds], end: Seconds) -> Vec<Gain> {
+    let passage = window.passage;
+    let gains = passage
+        .faint_stretches()
+        .into_iter()
+        .map(|it| Gain { frames: it.frames.start.to()..it.frames.end.to(), power: it.gain });
+    let is_unheard = |gain: &Gain| {
+        let times =
+            passage.time(gain.frames.start.max(window.frames.start))..passage.time(gain.frames.end).min(end);
+        // A neighbour's attention may reach over, so each token accounts for only half a second.
+        let tokens = centres.iter().filter(|centre| times.contains(centre)).count();
+        window.has_speech(&times, faint::LEAST_VOICE + tokens as f64 / 2.0)
+    };
+    gains.filter(is_unheard).collect()
+}
+
+/// The parts of a window that lie round the speech in it. What is left between them is no sliver.
+pub(super) fn speech_in(window: &Window, agreement: &Agreement) -> Vec<Range<MelFrames>> {
+    let (frames, margin) = (&window.frames, MelFrames::within(window.settings.policy.focus.0));
+    let (sliver, mut parts) = (margin + margin, Vec::<Range<MelFrames>>::new());
+    for stretch in agreement.stretches() {
         let start = frames.start + stretch.start.to::<MelFrames>().max(margin) - margin;
-        let end = frames.end.min(frames.start + stretch.end.to() + margin);
+        let end = frames.start + stretch.end.to() + margin;
+        let end = if end + sliver > frames.end { frames.end } else { end };
         match parts.last_mut() {
-            Some(last) if start < last.end + gap => last.end = end,
+            Some(last) if start < last.end + sliver => last.end = end,
+            None if start < frames.start + sliver => parts.push(frames.start..end),
             _ => parts.push(start..end),
         }
     }

@@ -16,6 +16,11 @@ use crate::whisper::WINDOW;
 use crate::whisper::model::Session;
 use crate::{Error, Segment};
 
+/// The least that a window advances by, where times are corrected.
+const LEAST_ADVANCE: MelFrames = MelFrames(50);
+/// As in openai-whisper, text from a hotter attempt is too doubtful to prompt the next window with.
+const HOTTEST_PROMPT: f32 = 0.5;
+
 pub(super) struct Cursor {
     pub(super) seek: MelFrames,
     /// The tokens that the next prompt is taken from.
@@ -25,6 +30,12 @@ pub(super) struct Cursor {
     /// When the last word ended, and the last segment.
     last_speech: Seconds,
     last_end: Seconds,
+}
+
+/// Segments that were dropped, and when the gap that they leave starts.
+struct Invented {
+    start: Seconds,
+    text: String,
 }
 
 impl Cursor {
@@ -42,17 +53,10 @@ impl Cursor {
 
     /// Makes every window end at this frame, or start there.
     pub(super) fn split_at(&mut self, frame: MelFrames) {
-        if let Some(index) = self.clips.iter().position(|clip| clip.contains(&frame)) {
+        if let Some(index) = self.clips.iter().position(|clip| clip.start < frame && frame < clip.end) {
             let end = std::mem::replace(&mut self.clips[index].end, frame);
             self.clips.insert(index + 1, frame..end);
         }
-    }
-
-    /// Leaves only these `parts` of the current window, each as a window of its own.
-    pub(super) fn focus(&mut self, window: &Range<MelFrames>, parts: Vec<Range<MelFrames>>) {
-        self.split_at(window.end);
-        self.clips.retain(|clip| clip.start >= window.end);
-        self.clips.splice(..0, parts);
     }
 
     /// Turns the attempt into segments, and moves on to the next window.
@@ -66,7 +70,7 @@ impl Cursor {
         let (options, policy) = (&settings.options, &settings.policy);
         let mut pieces =
             segments::divide(&attempt.tokens, settings.model.tokens.first_timestamp(), window.length());
-        if policy.resumes_cut_text && attempt.evidence.stop != Stop::Ended && pieces.unfinished.is_none() {
+        if policy.guards_text && attempt.evidence.stop != Stop::Ended && pieces.unfinished.is_none() {
             break_off(window, session, &mut attempt, &mut pieces)?;
         }
         let mut segments = to_segments(window, &attempt, &pieces);
@@ -87,30 +91,31 @@ impl Cursor {
             // A timestamp in the padding must not carry over into the next clip.
             next = next.min(frames.end);
         }
-        self.seek = next.max(frames.start + policy.least_advance.min(window.length()));
+        let least_advance = if options.correct_times { LEAST_ADVANCE } else { MelFrames(1) };
+        self.seek = next.max(frames.start + least_advance.min(window.length()));
         self.tidy(window, &mut segments);
 
         self.history.extend(segments.iter().flat_map(|segment| &segment.tokens));
-        let is_usable = options.condition_on_previous_text
-            && attempt.evidence.method.temperature <= policy.hottest_prompt;
+        let is_usable =
+            options.condition_on_previous_text && attempt.evidence.method.temperature <= HOTTEST_PROMPT;
         self.history
             .drain(..self.history.len().saturating_sub(if is_usable { settings.prompt_room() } else { 0 }));
 
-        let skipped = dropped.map(|start| start..passage.time(self.seek).min(passage.end()));
-        let skipped = skipped.filter(|span| !span.is_empty());
-        let dropped = skipped.map(|span| Output::dropped(span, Reason::OddWordsInSilence));
+        let end = passage.time(self.seek).min(passage.end());
+        let dropped = dropped.filter(|it| it.start < end);
+        let dropped = dropped.map(|it| Output::dropped(it.start..end, Reason::OddWordsInSilence, &it.text));
         Ok(segments.into_iter().map(Output::Segment).chain(dropped).collect())
     }
 
     /// When the next window starts going by the words, where they have something to say. It also drops segments
-    /// that look invented, and says where the gap that they leave starts.
+    /// that look invented.
     fn resume_by_words(
         &mut self,
         window: &Window,
         pieces: &Pieces,
         segments: &mut Vec<Segment>,
-    ) -> (Option<Seconds>, Option<Seconds>) {
-        let (passage, policy) = (window.passage, &window.settings.policy);
+    ) -> (Option<Seconds>, Option<Invented>) {
+        let passage = window.passage;
         let last_word_end = |segments: &[Segment]| {
             let word = segments.iter().flat_map(|segment| segment.words.iter().flatten()).last();
             word.map(|word| word.end).or(segments.last().map(|segment| segment.end))
@@ -124,16 +129,19 @@ impl Cursor {
         // With a speech detector, asking for words must not change the windows, and so the text.
         let broke_off = !pieces.is_closed && !passage.has_activity();
         let mut resume = last_word_end(segments).filter(|&end| broke_off && end > around.window.start);
-        let mut gap = None;
-        if let Some(threshold) = policy.hallucination_silence {
-            let after_drop = hallucinations::drop_invented(segments, &around, threshold, policy);
-            gap = after_drop.map(|_| last_word_end(segments).unwrap_or(around.window.start));
-            resume = after_drop
-                .or(resume
+        let mut invented = None;
+        if let Some(threshold) = window.settings.options.hallucination_silence_threshold {
+            let found = hallucinations::find_invented(segments, &around, threshold);
+            invented = found.map(|(first, _)| {
+                let text = segments.drain(first..).map(|segment| segment.text).collect();
+                Invented { start: last_word_end(segments).unwrap_or(around.window.start), text }
+            });
+            resume =
+                found.map(|(_, resume)| resume).or(resume
                     .map(|end| if around.padded_end - end > threshold { end } else { around.window.end }));
         }
         self.last_speech = last_word_end(segments).unwrap_or(self.last_speech);
-        (resume, gap)
+        (resume, invented)
     }
 
     /// Deals with blank segments, and corrects the times if that is wanted.
@@ -178,10 +186,12 @@ fn break_off(
 fn to_segments(window: &Window, attempt: &Attempt, pieces: &Pieces) -> Vec<Segment> {
     let (tokens, evidence) = (&window.settings.model.tokens, &attempt.evidence);
     let time = |frame: MelFrames| rounded(window.passage.time(window.frames.start + frame));
+    // The model starts its first segment with its window, however late the speech comes.
+    let sound_start = rounded(window.passage.sound_start());
     let segment = |(span, frames): &(Range<usize>, Range<MelFrames>)| Segment {
         id: 0,
         seek: (window.times().start * MelFrames::PER_SECOND).round() as usize,
-        start: time(frames.start),
+        start: time(frames.start).max(sound_start.min(time(frames.end))),
         end: time(frames.end),
         text: tokens.decode(&attempt.tokens[span.clone()]),
         tokens: attempt.tokens[span.clone()].to_vec(),
@@ -198,12 +208,13 @@ fn to_segments(window: &Window, attempt: &Attempt, pieces: &Pieces) -> Vec<Segme
 }
 
 /// The frame at which the next window starts, going by the timestamps and the speech detector.
-fn resume_point(window: &Window, pieces: &Pieces) -> MelFrames {
+pub(super) fn resume_point(window: &Window, pieces: &Pieces) -> MelFrames {
     let (frames, policy) = (&window.frames, &window.settings.policy);
     let written =
         frames.start + pieces.unfinished.or(pieces.spans.last().map(|span| span.1.end)).unwrap_or_default();
     let broke_off = pieces.unfinished.is_some();
     let least = if broke_off { policy.left_after_break } else { policy.left_after_close };
     let goes_on = window.passage.voice(written..frames.end).map_or(broke_off, |left| left.seconds >= least);
-    if goes_on { written } else { frames.end }
+    // The model may hear a whisper that the detector does not.
+    if goes_on || pieces.has_unfinished_text { written } else { frames.end }
 }

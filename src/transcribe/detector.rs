@@ -21,7 +21,7 @@ impl OptionalDetector {
         };
         let loaded = file.map_err(|error| error.to_string()).and_then(load);
         let warning = loaded.as_ref().err().map(|cause| {
-            format!("the neural speech detector is not in use, so noise is likelier to get text ({cause})")
+            format!("the neural speech detector is not in use, so noise and faint speech are confused more often ({cause})")
         });
         Self { loaded: loaded.ok(), warning: Mutex::new(warning) }
     }

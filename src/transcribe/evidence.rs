@@ -2,16 +2,17 @@
 
 use std::collections::HashSet;
 use std::io::Write;
+use std::ops::Range;
 
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 
 use super::coverage::Gap;
-use super::policy::Policy;
-use crate::Word;
+use super::language::Passing;
 use crate::decode::Stop;
 use crate::speech::VoiceActivity;
 use crate::time::{MelFrames, Seconds};
+use crate::whisper::checkpoint::Tokens;
 use crate::whisper::model::StartScores;
 
 /// How a window was decoded.
@@ -21,6 +22,10 @@ pub(super) struct Method {
     pub(super) is_folded: bool,
     pub(super) is_boosted: bool,
     pub(super) is_prompted: bool,
+    /// A faint voice in it has been turned up.
+    pub(super) is_amplified: bool,
+    /// It was cut from a window that seemed to hold speech.
+    pub(super) is_part: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -35,66 +40,95 @@ pub(super) struct Evidence {
     /// How much of that is forgiven, since the user expects the boosted phrases that cost it.
     pub(super) avg_bonus: f32,
     pub(super) compression_ratio: f32,
-    pub(super) text_tokens: usize,
-    /// How many of its runs of three text tokens have come before.
-    pub(super) repeated_trigrams: usize,
-    /// It has text, but only marks, such as the dots and notes that the model writes for music.
-    pub(super) is_only_marks: bool,
-    /// It costs a pass through the decoder, so it is `None` until the verdict asks for it.
+    pub(super) text: TextScores,
+    /// The model wrote more, for the audio that it heard beyond the window.
+    pub(super) goes_on: bool,
+    /// Where it would cost a pass through the decoder, it is `None` until the verdict asks for it.
     pub(super) alignment: Option<AlignmentScores>,
-    /// The same holds for this, which runs the neural detector.
-    pub(super) speech: Option<SpeechScores>,
+    /// This always does.
+    pub(super) second_opinion: Option<SecondOpinion>,
+    /// A part of the window that seems to be in another language than the rest.
+    pub(super) passing: Option<Passing>,
 }
 
-/// What the two detectors agree on.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct SpeechScores {
-    /// That there is speech at some moment.
-    pub(super) log_odds: f32,
-    /// The same, for the whole passage that the window is in.
-    pub(super) passage_log_odds: f32,
-    /// The share of the window that lies round speech.
-    pub(super) share: f64,
-    pub(super) gap: Option<Gap>,
+/// What the text's tokens show.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct TextScores {
+    pub(super) tokens: usize,
+    /// How many of its runs of three have come before.
+    pub(super) repeated_trigrams: usize,
+    /// Its letters and digits. There are none in the dots and notes that the model writes for music.
+    pub(super) letters: usize,
+    /// The mean probability of the tokens that have some.
+    pub(super) confidence: f32,
+    /// It ends in an exclamation mark, or is all in capitals.
+    pub(super) is_shouted: bool,
+}
+
+impl TextScores {
+    pub(super) fn of(vocabulary: &Tokens, tokens: &[u32], logprobs: &[f32]) -> Self {
+        let text: Vec<u32> = tokens.iter().copied().filter(|&id| id < vocabulary.end).collect();
+        let spoken = tokens.iter().zip(logprobs).filter(|token| is_spoken(vocabulary, *token.0));
+        let probabilities: Vec<f32> = spoken.map(|token| token.1.exp()).collect();
+        let written = vocabulary.decode(&text);
+        let is_in_capitals =
+            written.matches(char::is_uppercase).count() > 1 && !written.contains(char::is_lowercase);
+        Self {
+            is_shouted: written.ends_with(['!', '！']) || is_in_capitals,
+            tokens: text.len(),
+            repeated_trigrams: repeated_trigrams(&text),
+            letters: written.chars().filter(|letter| letter.is_alphanumeric()).count(),
+            confidence: probabilities.iter().sum::<f32>() / probabilities.len().max(1) as f32,
+        }
+    }
+}
+
+/// Whether a token has a letter or a digit, or a part of a character.
+pub(super) fn is_spoken(vocabulary: &Tokens, id: u32) -> bool {
+    let has_letter = |text: &str| text.contains(char::is_alphanumeric);
+    id < vocabulary.end && str::from_utf8(vocabulary.bytes(id)).map_or(true, has_letter)
 }
 
 /// How well the text lines up with the audio.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct AlignmentScores {
-    pub(super) words: usize,
-    /// The shares of the words whose attention is centred far from them, and of those on which it is wide.
-    pub(super) missed: f64,
-    pub(super) wide: f64,
-    /// The median width of the attention on a word.
-    pub(super) spread: Seconds,
-    /// When the first phrase was skipped or doubled.
+    /// The median time between a token's place and the centre of its attention.
+    pub(super) distance: Seconds,
+    /// The share of the tokens whose attention lies somewhere else.
+    pub(super) stray: f64,
+    /// When the first phrase was skipped or doubled, in text that repeats itself.
     pub(super) misaligned_at: Option<Seconds>,
-    /// The first detector hears a voice that no word accounts for.
-    pub(super) has_gap: bool,
+    pub(super) gap: Option<Gap>,
+    /// A faint voice beside a loud one has few words or none.
+    pub(super) has_unheard_voice: bool,
 }
 
 impl AlignmentScores {
-    pub(super) fn of(
-        words: &[Word],
-        misaligned_at: Option<Seconds>,
-        gap: Option<Gap>,
-        policy: &Policy,
-    ) -> Self {
-        let share = |holds: &dyn Fn(&Word) -> bool| {
-            words.iter().filter(|word| holds(word)).count() as f64 / words.len().max(1) as f64
-        };
-        let distance = |word: &Word| (word.attention_center - (word.start + word.end) / 2.0).abs();
-        let mut spreads: Vec<Seconds> = words.iter().map(|word| word.attention_spread).collect();
-        spreads.sort_by(f64::total_cmp);
+    /// From each token's place in the audio and the centre of its attention, which strays if it is `far` outside.
+    pub(super) fn of(tokens: &[(Range<Seconds>, Seconds)], far: Seconds) -> Self {
+        let strays =
+            tokens.iter().filter(|(place, centre)| !(place.start - far..place.end + far).contains(centre));
+        let mut distances: Vec<Seconds> =
+            tokens.iter().map(|(place, centre)| (centre - place.start.midpoint(place.end)).abs()).collect();
+        distances.sort_by(f64::total_cmp);
         Self {
-            words: words.len(),
-            spread: spreads.get(spreads.len() / 2).copied().unwrap_or_default(),
-            missed: share(&|word| distance(word) > policy.near_attention),
-            wide: share(&|word| word.attention_spread > policy.narrow_attention),
-            misaligned_at,
-            has_gap: gap.is_some(),
+            distance: distances.get(distances.len() / 2).copied().unwrap_or_default(),
+            stray: strays.count() as f64 / tokens.len().max(1) as f64,
+            ..Self::default()
         }
     }
+}
+
+/// What the costly witnesses say of a window, whatever its text.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct SecondOpinion {
+    /// The log-odds that the model would start by naming a sound, and the entropy of its first token.
+    pub(super) label: f32,
+    pub(super) entropy: f32,
+    /// The two detectors' log-odds of speech at some moment. `None` if there is no neural one.
+    pub(super) agreement: Option<f32>,
+    /// The share of the window that lies round the speech that they agree on.
+    pub(super) speech_share: f64,
 }
 
 pub(super) fn compression_ratio(text: &str) -> f32 {

@@ -3,28 +3,34 @@
 use std::ops::Range;
 
 use super::options::{CLOSING_MARKS, OPENING_MARKS};
-use super::policy::Policy;
 use crate::time::Seconds;
 use crate::{Segment, Word};
 
+// These are openai-whisper's own numbers.
+const IMPROBABLE_WORD: f32 = 0.15;
+/// Outside these lengths a word is hurried or drawn out.
+const USUAL_WORD: Range<Seconds> = 0.133..2.0;
+/// Nearer than this to a window's edge, what lies beyond is unknown and counts as silence.
+const WINDOW_EDGE: Seconds = 2.0;
+
 /// How improbable, hurried or drawn out a word is.
-fn oddness(word: &Word, policy: &Policy) -> f64 {
-    let (duration, (shortest, longest)) = (word.end - word.start, policy.usual_word);
-    f64::from(word.probability < policy.improbable_word)
-        + (shortest - duration).max(0.0) * 15.0
-        + (duration - longest).max(0.0)
+fn oddness(word: &Word) -> f64 {
+    let duration = word.end - word.start;
+    f64::from(word.probability < IMPROBABLE_WORD)
+        + (USUAL_WORD.start - duration).max(0.0) * 15.0
+        + (duration - USUAL_WORD.end).max(0.0)
 }
 
 fn words(segment: &Segment) -> &[Word] {
     segment.words.as_deref().unwrap_or_default()
 }
 
-fn is_odd(segment: &Segment, policy: &Policy) -> bool {
+fn is_odd(segment: &Segment) -> bool {
     let spoken = words(segment)
         .iter()
         .filter(|word| !OPENING_MARKS.contains(&word.word) && !CLOSING_MARKS.contains(&word.word));
     let (count, total) =
-        spoken.take(8).fold((0.0, 0.0), |(count, total), word| (count + 1.0, total + oddness(word, policy)));
+        spoken.take(8).fold((0.0, 0.0), |(count, total), word| (count + 1.0, total + oddness(word)));
     total >= 3.0 || total + 0.01 >= count
 }
 
@@ -37,21 +43,17 @@ pub(super) struct Surroundings {
     pub(super) last_speech: Seconds,
 }
 
-/// Drops the segments from the first suspect one on, and returns the time from which to decode again.
-pub(super) fn drop_invented(
-    segments: &mut Vec<Segment>,
+/// The index of the first suspect segment, and the time from which to decode again once it and the rest are dropped.
+pub(super) fn find_invented(
+    segments: &[Segment],
     around: &Surroundings,
     threshold: Seconds,
-    policy: &Policy,
-) -> Option<Seconds> {
-    let is_odd = |segment: &Segment| is_odd(segment, policy);
+) -> Option<(usize, Seconds)> {
     let worded: Vec<usize> =
         (0..segments.len()).filter(|&index| !words(&segments[index]).is_empty()).collect();
     let first = &segments[*worded.first()?];
     if is_odd(first) && first.start - around.window.start > threshold {
-        let resume = first.start;
-        segments.clear();
-        return Some(resume);
+        return Some((0, first.start));
     }
     let mut previous_end = around.last_speech;
     for (place, &index) in worded.iter().enumerate() {
@@ -59,16 +61,15 @@ pub(super) fn drop_invented(
         let next_start = next.map_or(around.window.end, |next| words(next)[0].start);
         let quiet_before = segment.start - previous_end > threshold
             || segment.start < threshold
-            || segment.start - around.window.start < policy.window_edge;
+            || segment.start - around.window.start < WINDOW_EDGE;
         let quiet_after = next_start - segment.end > threshold
             || next.is_some_and(is_odd)
-            || around.padded_end - segment.end < policy.window_edge;
+            || around.padded_end - segment.end < WINDOW_EDGE;
         if is_odd(segment) && quiet_before && quiet_after {
             let is_last = around.passage_end - segment.end < threshold;
             let resume =
                 if is_last { around.passage_end } else { segment.start.max(around.window.start + 1.0) };
-            segments.truncate(index);
-            return Some(resume);
+            return Some((index, resume));
         }
         previous_end = segment.end;
     }

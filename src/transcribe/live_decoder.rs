@@ -2,18 +2,22 @@
 
 use std::sync::Arc;
 
+use super::classifier::Signs;
+use super::findings::Sound;
 use super::language::{self, Votes};
 use super::passage::Passage;
-use super::passage_decoder::PassageDecoder;
+use super::passage_decoder::{Next, PassageDecoder};
 use super::recording::Output;
 use super::settings::{Goal, Settings};
-use super::{OptionalDetector, Options, SteeringCache, warnings};
+use super::warnings::{self, Concern, Warning};
+use super::{OptionalDetector, Options, SteeringCache};
 use crate::decode::{Completion, Request};
 use crate::ops::Sampler;
 use crate::speech::SpeechChunk;
+use crate::time::MelFrames;
 use crate::whisper::checkpoint::Tokens;
 use crate::whisper::model::{Session, Whisper};
-use crate::{Error, Segment, Word};
+use crate::{DroppedSpan, Error, Segment, Word};
 
 /// The start token, the language, the task and the token that turns timestamps off.
 const CONTROL_TOKENS: usize = 4;
@@ -45,6 +49,7 @@ pub(crate) struct Hypothesis {
     pub(crate) is_noise: bool,
     /// A later pass may well be in another language.
     pub(crate) doubts_language: bool,
+    pub(crate) dropped: Vec<DroppedSpan>,
     pub(crate) warnings: Vec<String>,
     pub(crate) explanations: Vec<String>,
 }
@@ -73,6 +78,22 @@ pub(crate) struct LiveDecoder {
     votes: Votes,
     language: Option<usize>,
     running: Option<Running>,
+    reported: Reported,
+}
+
+/// The last warning of another language. It is carried on by those that follow.
+#[derive(Default)]
+struct Reported(Option<Warning>);
+
+impl Reported {
+    /// Passes overlap, so each stretch of another language is reported once. Speech that a pass leaves out is not lost
+    /// until the last one has.
+    fn is_news(&mut self, warning: &Warning, kind: Kind) -> bool {
+        if !matches!(warning.0, Concern::OtherLanguage(..)) {
+            return kind == Kind::Whole;
+        }
+        self.0.replace(warning.clone()).is_none_or(|last| !warnings::goes_on(&last, warning))
+    }
 }
 
 struct Running {
@@ -112,14 +133,19 @@ impl LiveDecoder {
         for (kind, Settings { policy, .. }) in
             [Kind::Opening, Kind::Continuing, Kind::Whole].into_iter().zip(&mut settings)
         {
-            // Most of what the first detector lets through in a quiet room is not worth a pass.
-            policy.screens_first = policy.has_neural_detector;
             policy.checks_order &= kind == Kind::Whole;
             if kind == Kind::Opening {
                 policy.allow_for_repeated_passes();
             }
         }
-        Ok(Self { language: settings[0].language, settings, name, votes: Votes::default(), running: None })
+        Ok(Self {
+            language: settings[0].language,
+            settings,
+            name,
+            votes: Votes::default(),
+            running: None,
+            reported: Reported::default(),
+        })
     }
 
     pub(crate) fn options(&self) -> &Options {
@@ -139,8 +165,8 @@ impl LiveDecoder {
 
     /// Whether the next utterance will be in the same language, and so can be heard with the last one's words.
     pub(crate) fn is_language_settled(&self) -> bool {
-        let Settings { detection, options, policy, .. } = self.settings(Kind::Whole);
-        detection.is_none() || (self.votes.are_enough(policy) && !options.language_per_window)
+        let Settings { detection, options, .. } = self.settings(Kind::Whole);
+        detection.is_none() || (self.votes.are_enough() && !options.language_per_window)
     }
 
     pub(crate) fn start(
@@ -165,15 +191,14 @@ impl LiveDecoder {
             forced.iter().flat_map(|it| it.word.tokens.iter().map(|token| token.id).zip(&it.logprobs));
         (decoder.forced, decoder.language) = (tokens.unzip(), self.language);
 
-        let mut outputs = Vec::new();
-        if forced.is_empty() {
-            decoder.screen(settings, &mut outputs);
+        if forced.is_empty()
+            && let Some(nothing) = self.screen(&decoder.passage, is_last)
+        {
+            return Ok(Step::Done(nothing));
         }
         let votes = self.votes.clone();
-        let mut running = Running { decoder, kind, is_last, outputs, votes, doubts_language: false };
-        if running.decoder.cursor.window().is_none() {
-            return Ok(Step::Done(Hypothesis { is_noise: true, ..self.finish(running) }));
-        }
+        let mut running =
+            Running { decoder, kind, is_last, outputs: Vec::new(), votes, doubts_language: false };
         if !self.is_language_settled() && (forced.is_empty() || !settings.options.language_per_window) {
             running.detect_language(settings, (session, slot), sampler)?;
         }
@@ -188,11 +213,27 @@ impl LiveDecoder {
     ) -> Result<Step, Error> {
         let mut running = self.running.take().ok_or_else(|| Error::broken("no pass was under way"))?;
         let settings = self.settings(running.kind);
-        running.decoder.settle(settings, (session, slot), completion, &mut running.outputs)?;
-        match running.kind {
-            Kind::Whole => self.attempt(running, session, slot),
-            _ => Ok(Step::Done(self.finish(running))),
+        let next = running.decoder.settle(settings, (session, slot), completion, &mut running.outputs)?;
+        if next == Next::Attempt || running.kind == Kind::Whole {
+            return self.attempt(running, session, slot);
         }
+        Ok(Step::Done(self.finish(running)))
+    }
+
+    /// Most of what the first detector lets through in a quiet room is not worth a pass, so the classifier is first
+    /// asked with only the detectors' signs. A close call waits for the last pass. Returns the result if there is none.
+    fn screen(&self, passage: &Passage, is_last: bool) -> Option<Hypothesis> {
+        let Settings { detector, options, policy, .. } = self.settings(Kind::Whole);
+        let detector = policy.most_no_speech.and(detector.loaded.as_ref())?;
+        let frames = MelFrames(0)..passage.length;
+        let agreement = passage.agreement(Some(detector), frames.clone()).peak_log_odds();
+        let signs = Signs::of_detectors(passage.voice(frames)?.peak, agreement);
+        let sound = Sound::by_odds(signs.log_odds(), policy);
+        let is_noise = sound == Sound::Noise;
+        let explain = || format!("{:.2} to {:.2} s, not encoded [{signs}]", passage.offset, passage.end());
+        let explanations = Vec::from_iter(options.explain.then(explain));
+        let is_skipped = is_noise || (sound < Sound::Speech && !is_last);
+        is_skipped.then_some(Hypothesis { is_noise, explanations, ..Hypothesis::default() })
     }
 
     fn settings(&self, kind: Kind) -> &Settings {
@@ -212,13 +253,13 @@ impl LiveDecoder {
 
     fn finish(&mut self, running: Running) -> Hypothesis {
         let Running { decoder, kind, is_last, outputs, votes, doubts_language } = running;
-        let Settings { model, policy, .. } = &self.settings[kind as usize];
-        let (tokens, mut concerns) = (&model.tokens, Vec::new());
+        let (tokens, mut concerns) = (&self.settings[kind as usize].model.tokens, Vec::new());
         let mut hypothesis = Hypothesis { doubts_language, ..Hypothesis::default() };
         for output in outputs {
             match output {
                 Output::Segment(segment) => hypothesis.words.extend(words_of(segment, tokens)),
-                Output::Warning(warning) if kind == Kind::Whole => concerns.push(warning),
+                Output::Warning(warning) if self.reported.is_news(&warning, kind) => concerns.push(warning),
+                Output::Dropped(span) if kind == Kind::Whole => hypothesis.dropped.push(span),
                 Output::Explanation(text) => hypothesis.explanations.push(text),
                 _ => {}
             }
@@ -226,7 +267,7 @@ impl LiveDecoder {
         hypothesis.warnings = warnings::lines(&self.name, concerns, tokens);
         if !hypothesis.words.is_empty() {
             self.language = decoder.language;
-            if is_last || votes.are_enough(policy) {
+            if is_last || votes.are_enough() {
                 self.votes = votes;
             }
         }
@@ -242,7 +283,7 @@ impl Running {
         (session, slot): (&mut Session, usize),
         sampler: &mut Sampler,
     ) -> Result<(), Error> {
-        let (decoder, policy) = (&mut self.decoder, &settings.policy);
+        let decoder = &mut self.decoder;
         let Some(frames) = decoder.cursor.window() else { return Ok(()) };
         decoder.voted = Some(frames.clone());
         decoder.encode(settings, session, slot, frames.clone())?;
@@ -250,10 +291,9 @@ impl Running {
         if settings.options.language_per_window {
             self.votes = Votes::default();
         }
-        self.votes.add(&probabilities, session.start_scores(slot), decoder.passage.voice(frames), policy);
+        self.votes.add(&probabilities, session.start_scores(slot), decoder.passage.voice(frames));
         decoder.language = self.votes.leader();
-        self.doubts_language =
-            !self.votes.are_enough(policy) && self.votes.leading_share() < policy.sure_language;
+        self.doubts_language = self.votes.are_doubtful();
         Ok(())
     }
 }

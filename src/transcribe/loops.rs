@@ -1,12 +1,15 @@
 //! Notices a loop while it is being decoded.
 
-use super::policy::LoopLimit;
 use crate::decode::{Restrictions, Rule};
+
+/// A loop is the same text at least this many times in a row, over at least this many tokens. People do repeat
+/// themselves, but seldom so often and so exactly.
+const LEAST_ROUNDS: usize = 4;
+const LEAST_TOKENS: usize = 32;
 
 /// Gives up on a sequence that is going round in a loop.
 pub(super) struct LoopGuard {
     pub(super) end: u32,
-    pub(super) limit: LoopLimit,
 }
 
 impl LoopGuard {
@@ -15,10 +18,10 @@ impl LoopGuard {
     pub(super) fn length_before_repeats(&self, generated: &[u32]) -> Option<usize> {
         let (places, text): (Vec<usize>, Vec<u32>) =
             generated.iter().copied().enumerate().filter(|entry| entry.1 < self.end).unzip();
-        (1..=text.len() / self.limit.rounds).find_map(|period| {
+        (1..=text.len() / LEAST_ROUNDS).find_map(|period| {
             let repeated =
                 text.iter().rev().zip(text.iter().rev().skip(period)).take_while(|(a, b)| a == b).count();
-            (repeated + period >= self.limit.tokens.max(self.limit.rounds * period))
+            (repeated + period >= LEAST_TOKENS.max(LEAST_ROUNDS * period))
                 .then(|| (places[text.len() - repeated - 1] + 2).min(places[text.len() - repeated]))
         })
     }

@@ -6,6 +6,7 @@
 
 mod attempt;
 mod boundaries;
+mod classifier;
 mod conversation;
 mod coverage;
 mod cursor;
@@ -15,6 +16,7 @@ mod evidence;
 mod explain;
 mod findings;
 mod hallucinations;
+mod judge;
 mod language;
 mod live_decoder;
 mod loops;
@@ -26,6 +28,7 @@ mod policy;
 mod profile;
 mod recording;
 mod seam;
+mod second_opinion;
 mod segments;
 mod settings;
 mod steering;

@@ -133,8 +133,8 @@ pub struct Options {
     pub detect_speech: bool,
     /// Encode a short window's padding at a fraction of the cost. On by default.
     pub fold_padding: bool,
-    /// Encode pauses at a fraction of the cost. It applies on a CPU, with `detect_speech`. The default, `None`, does so
-    /// with models up to small's size, since it costs turbo a few words.
+    /// Encode pauses at a fraction of the cost. It applies on a CPU, with `detect_speech`, to windows of more than a few
+    /// words. The default, `None`, does so with models up to small's size, since it costs turbo a few words.
     pub fold_audio: Option<bool>,
     /// Stop a loop as soon as it shows, cut a window where the model loses its place, and keep the best attempt if
     /// all fail. On by default.
@@ -221,7 +221,7 @@ impl Options {
             other => other.into(),
         })?;
         for temperature in [0.0, 1.0] {
-            self.search(temperature, false).validate(self.length_penalty)?;
+            self.search(temperature).validate(self.length_penalty)?;
         }
         SteeringOptions {
             boosts: self.boosts.clone(),
@@ -309,13 +309,16 @@ impl Options {
         }
     }
 
-    pub(super) fn search(&self, temperature: f32, is_boosted: bool) -> Search {
+    pub(super) fn search(&self, temperature: f32) -> Search {
         match self.beam_size {
             _ if temperature > 0.0 => Search::Sample { best_of: self.best_of },
             Some(size) => Search::Beam { size, patience: self.patience },
-            None if is_boosted => Search::Forking,
             None => Search::Sample { best_of: 1 },
         }
+    }
+
+    pub(super) fn is_greedy(&self, temperature: f32) -> bool {
+        temperature == 0.0 && !self.has_beams()
     }
 
     pub(super) fn has_beams(&self) -> bool {
@@ -324,7 +327,8 @@ impl Options {
 
     /// The rows of the batch that one window may take.
     pub(crate) fn rows(&self) -> usize {
-        self.search(0.0, !self.boosts.is_empty()).rows().max(self.best_of)
+        let for_boosts = if self.boosts.is_empty() { 0 } else { Search::Forking.rows() };
+        self.search(0.0).rows().max(self.best_of).max(for_boosts)
     }
 
     /// The temperature of the attempt after `failed` others, if there is to be one.

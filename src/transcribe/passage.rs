@@ -8,7 +8,8 @@ use half::slice::HalfFloatSliceExt;
 use half::vec::HalfFloatVecExt;
 
 use crate::Error;
-use crate::speech::{Agreement, Frame, NeuralDetector, SpeechChunk, VoiceActivity, pauses};
+use crate::speech::faint::{self, FaintStretch};
+use crate::speech::{Agreement, Frame, LEAD, NeuralDetector, SpeechChunk, VoiceActivity, pauses};
 use crate::time::{EncoderFrames, MelFrames, Samples, Seconds, Span, Unit, VadFrames};
 use crate::whisper::mel::{MelFilters, MelWriter, Spectrogram};
 
@@ -26,7 +27,6 @@ pub(crate) struct Passage {
     pauses: OnceCell<Vec<Range<Seconds>>>,
     /// Kept for the neural detector, which is run only on demand.
     samples: Vec<f16>,
-    speech_probabilities: OnceCell<Vec<f32>>,
 }
 
 impl Passage {
@@ -42,8 +42,7 @@ impl Passage {
     pub(crate) fn whole(mel: Spectrogram, clips: impl IntoIterator<Item = Range<MelFrames>>) -> Self {
         let length = mel.frames();
         let clips = clips.into_iter().map(|clip| clip.start..clip.end.min(length)).collect();
-        let (pauses, samples, speech_probabilities) = Default::default();
-        Self { offset: 0.0, mel, length, clips, activity: None, pauses, samples, speech_probabilities }
+        Self { offset: 0.0, mel, length, clips, activity: None, pauses: OnceCell::new(), samples: Vec::new() }
     }
 
     /// What the model is given for a window with these frames. The last one runs on into the next passage.
@@ -61,43 +60,42 @@ impl Passage {
         self.offset + frame.seconds()
     }
 
+    /// When its speech may start. The quiet before that is there for the model, which mishears a word that comes at once.
+    pub(super) fn sound_start(&self) -> Seconds {
+        let frames = self.activity.as_deref().unwrap_or_default();
+        let voice = frames.iter().position(|frame| frame.may_be_speech).unwrap_or_default();
+        let silence = frames.iter().take_while(|frame| frame.power == 0.0).count();
+        self.offset + VadFrames(silence.max(voice.saturating_sub(LEAD))).seconds()
+    }
+
     pub(super) fn end(&self) -> Seconds {
         self.time(self.length)
     }
 
     /// What the detector found in these frames.
     pub(super) fn voice(&self, frames: Range<MelFrames>) -> Option<VoiceActivity> {
-        let activity = self.activity.as_ref()?;
-        let at = |frame: MelFrames| activity.len().min(frame.to::<VadFrames>().0);
-        Some(VoiceActivity::of(&activity[at(frames.start.min(frames.end))..at(frames.end)]))
+        Some(VoiceActivity::of(&self.activity.as_ref()?[self.scored(frames)]))
     }
 
-    /// What both detectors find in these frames. The first call runs the neural one over the whole passage.
-    pub(super) fn speech(&self, detector: &NeuralDetector, frames: Range<MelFrames>) -> Agreement<'_> {
-        let probabilities =
-            self.speech_probabilities.get_or_init(|| detector.score(&self.samples.to_f32_vec()));
-        let all = Agreement { frames: self.activity.as_deref().unwrap_or_default(), probabilities };
-        all.within(frames.start.to()..frames.end.to_covering())
-    }
-
-    /// The same for only the `length` of these frames that the first detector favours, at its peak. It costs that
-    /// much less, and is `None` if the frames are too few for that to pay.
-    pub(super) fn sampled_log_odds(
+    /// What both detectors find in them. The neural one hears them alone, so louder speech nearby does not hide them.
+    pub(super) fn agreement(
         &self,
-        detector: &NeuralDetector,
+        detector: Option<&NeuralDetector>,
         frames: Range<MelFrames>,
-        length: Seconds,
-    ) -> Option<f32> {
-        let (first, length) = (frames.start.to::<VadFrames>().0, VadFrames::within(length).0);
-        let activity = self.activity.as_ref()?.get(first..frames.end.to::<VadFrames>().0)?;
-        let pieces = activity
-            .chunks_exact(length)
-            .zip(self.samples.get(first * VadFrames::STEP..)?.chunks(length * VadFrames::STEP));
-        let score = |frames: &[Frame]| frames.iter().map(|frame| frame.score).sum::<f32>();
-        let (frames, samples) = Some(pieces)
-            .filter(|pieces| pieces.len() > 2)?
-            .max_by(|a, b| score(a.0).total_cmp(&score(b.0)))?;
-        Some(Agreement { frames, probabilities: &detector.score(&samples.to_f32_vec()) }.peak_log_odds())
+    ) -> Agreement<'_> {
+        let scored = self.scored(frames);
+        let [start, end] =
+            [scored.start, scored.end].map(|frame| self.samples.len().min(frame * VadFrames::STEP));
+        Agreement {
+            frames: &self.activity.as_deref().unwrap_or_default()[scored],
+            probabilities: detector.map(|detector| detector.score(&self.samples[start..end].to_f32_vec())),
+        }
+    }
+
+    /// Which of the first detector's frames these are.
+    fn scored(&self, frames: Range<MelFrames>) -> Range<usize> {
+        let at = |frame: MelFrames| self.activity.as_ref().map_or(0, Vec::len).min(frame.to::<VadFrames>().0);
+        at(frames.start.min(frames.end))..at(frames.end)
     }
 
     /// The frames between two of the recording's times.
@@ -105,16 +103,25 @@ impl Passage {
         MelFrames::within(times.start - self.offset)..MelFrames::within(times.end - self.offset)
     }
 
-    /// The last frame that has this much detected `speech` between it and `end`.
-    pub(super) fn last_frame_with_speech_left(&self, speech: Seconds, end: MelFrames) -> Option<MelFrames> {
+    /// The last frame that has this much `speech` between it and `end`, counting the frames that are `is_voice`.
+    pub(super) fn last_frame_with(
+        &self,
+        speech: Seconds,
+        is_voice: fn(&Frame) -> bool,
+        end: MelFrames,
+    ) -> Option<MelFrames> {
         let frames = self.activity.as_ref()?.iter().take(end.to_covering::<VadFrames>().0);
-        let mut voiced = frames.enumerate().filter(|(_, frame)| frame.is_speech);
+        let mut voiced = frames.enumerate().filter(|(_, frame)| is_voice(frame));
         Some(VadFrames(voiced.nth_back(Samples::within(speech).to::<VadFrames>().0)?.0).to())
     }
 
     /// Its pauses, in the recording's time. With no speech detector there are none.
     pub(super) fn pauses(&self) -> &[Range<Seconds>] {
         self.pauses.get_or_init(|| pauses::find(self.activity.as_deref().unwrap_or_default(), self.offset))
+    }
+
+    pub(super) fn faint_stretches(&self) -> Vec<FaintStretch> {
+        faint::find(self.activity.as_deref().unwrap_or_default())
     }
 
     /// How like a pause it is at each of these times, from -1 to 1. With no speech detector, it is 0.
@@ -133,10 +140,9 @@ impl Passage {
         starts.map_while(|start| paused.get(start.to::<VadFrames>().0).copied()).collect()
     }
 
-    /// A clear pause `among` these frames. Each second away from `time` adds `cost` to a pause's own.
-    pub(super) fn pause_near(&self, time: Seconds, among: Range<MelFrames>, cost: f32) -> Option<MelFrames> {
+    /// A clear pause `among` these frames. It is the likelier the nearer it is to `time`.
+    pub(super) fn pause_near(&self, time: Seconds, among: Range<MelFrames>) -> Option<MelFrames> {
         let wanted = MelFrames::within(time - self.offset).to();
-        pauses::best_cut(self.activity.as_ref()?, among.start.to()..among.end.to(), wanted, cost)
-            .map(Unit::to)
+        pauses::best_cut(self.activity.as_ref()?, among.start.to()..among.end.to(), wanted).map(Unit::to)
     }
 }

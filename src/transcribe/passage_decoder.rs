@@ -4,24 +4,30 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::attempt::Attempt;
-use super::coverage;
 use super::cursor::Cursor;
-use super::evidence::{Evidence, Method};
+use super::evidence::Method;
 use super::passage::Passage;
-use super::policy::Policy;
 use super::recording::Output;
-use super::seam;
 use super::settings::Settings;
-use super::verdict::{self, Attempts, Change, Fault, Reason, Verdict};
-use super::warnings::{self, Concern};
+use super::verdict::{Change, Place, Reason, Verdict};
 use super::window::Window;
-use super::{findings, misalignment};
+use super::{judge, misalignment, warnings};
 use crate::Error;
-use crate::decode::{Completion, Request, Rule};
+use crate::decode::{Completion, Request, Rule, Search, Stop};
 use crate::ops::LogProbs;
-use crate::time::{MelFrames, Seconds, Span};
+use crate::time::{MelFrames, Seconds, Span, Unit};
+use crate::whisper::mel::Gain;
 use crate::whisper::model::{Session, StartScores};
 use crate::whisper::rules::{EndWithSpeech, FinishSegments};
+
+/// What follows an attempt.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Next {
+    /// Another, on some or all of the same audio and in the same language.
+    Attempt,
+    /// A window that starts afresh, if there is one.
+    Window,
+}
 
 pub(super) struct PassageDecoder {
     pub(super) passage: Passage,
@@ -34,7 +40,15 @@ pub(super) struct PassageDecoder {
     /// The tokens that its text must start with, and their log-probabilities.
     pub(super) forced: (Vec<u32>, Vec<f32>),
     /// The earlier attempts at the current window.
-    tried: Vec<(Attempt, Change, Fault)>,
+    tried: Vec<(Attempt, Change)>,
+    /// The text that beams or samples have found for the current attempt, if boosts are still to be tried on it.
+    guide: Option<Vec<u32>>,
+    /// For the faint voices that have been turned up.
+    gains: Vec<Gain>,
+    /// The windows up to here were cut from one that seemed to hold speech.
+    parts_end: MelFrames,
+    /// It has been cut where its language changes.
+    pub(super) is_mixed: bool,
     /// The frames that its slot holds, and whether they are folded.
     encoded: Option<(Range<MelFrames>, bool)>,
     /// Folding could have decided its language, so its first window is encoded in full.
@@ -56,6 +70,10 @@ impl PassageDecoder {
             cursor,
             forced: Default::default(),
             tried: Vec::new(),
+            guide: None,
+            gains: Vec::new(),
+            parts_end: MelFrames(0),
+            is_mixed: false,
             encoded: None,
             starts_unfolded: false,
             voted: None,
@@ -72,8 +90,8 @@ impl PassageDecoder {
         self.encoded = None;
     }
 
-    fn count(&self, changes: &[Change]) -> usize {
-        self.tried.iter().filter(|earlier| changes.contains(&earlier.1)).count()
+    fn count(&self, change: Change) -> usize {
+        self.tried.iter().filter(|earlier| earlier.1 == change).count()
     }
 
     /// Puts `frames` into the slot, unless they are there already.
@@ -91,9 +109,12 @@ impl PassageDecoder {
             _ => model.folding,
         };
         let frames = self.passage.heard(frames);
-        let may_fold = !(self.starts_unfolded && frames.start == MelFrames(0))
-            && self.count(&[Change::Unfold, Change::UnboostAndUnfold]) == 0;
-        let paused = if may_fold && settings.folds_audio() {
+        let may_fold =
+            !(self.starts_unfolded && frames.start == MelFrames(0)) && self.count(Change::Unfold) == 0;
+        // A few words have no context to fall back on, and few pauses to save.
+        let least_voice = settings.policy.shortest_part.seconds();
+        let has_context = self.passage.voice(frames.clone()).is_some_and(|voice| voice.seconds > least_voice);
+        let paused = if may_fold && has_context && settings.folds_audio() {
             self.passage.paused_positions(&frames)
         } else {
             Vec::new()
@@ -101,7 +122,7 @@ impl PassageDecoder {
         let positions = folding.positions(frames.length(), may_fold && options.fold_padding, &paused);
         let wanted = Some((frames.clone(), positions.is_folded()));
         if self.encoded != wanted {
-            let mel = self.passage.mel.read(frames).map_err(Error::spool)?;
+            let mel = self.passage.mel.read(frames, &self.gains).map_err(Error::spool)?;
             session.encode(slot, mel, positions, options.has_beams())?;
             (self.encoded, self.unprompted_scores) = (wanted, None);
         }
@@ -112,44 +133,27 @@ impl PassageDecoder {
         Ok(())
     }
 
-    /// Drops the windows that are not worth a costly model's time, up to the first that is.
-    pub(super) fn screen(&mut self, settings: &Settings, outputs: &mut impl Extend<Output>) {
-        let Policy { screens_first, speech_sample, sure_speech, .. } = settings.policy;
-        let Some(detector) = settings.detector.loaded.as_ref().filter(|_| screens_first) else { return };
-        while let Some(frames) = self.cursor.window()
-            && self.passage.sampled_log_odds(detector, frames.clone(), speech_sample) < Some(sure_speech)
-            && let log_odds = self.passage.speech(detector, frames.clone()).peak_log_odds()
-            && let Err(reason) = verdict::screen(log_odds, &settings.policy)
-        {
-            let times = self.passage.time(frames.start)..self.passage.time(frames.end);
-            outputs.extend(settings.options.explain.then(|| {
-                let (Range { start, end }, verdict) = (&times, Verdict::Drop(reason));
-                Output::Explanation(format!(
-                    "{start:.2} to {end:.2} s, not encoded: {verdict} [log-odds {log_odds:.1}]"
-                ))
-            }));
-            outputs.extend([Output::dropped(times, reason)]);
-            self.cursor.seek = frames.end;
-        }
-    }
-
     /// The text that the next attempt is prompted with.
     fn context(&self, settings: &Settings) -> Vec<u32> {
-        if self.count(&[Change::Unprompt]) > 0 { Vec::new() } else { settings.context(&self.cursor.history) }
+        if self.count(Change::Unprompt) > 0 { Vec::new() } else { settings.context(&self.cursor.history) }
     }
 
     fn method(&self, settings: &Settings) -> Method {
         Method {
-            temperature: settings
-                .options
-                .temperature_after(self.count(&[Change::Reheat]))
-                .unwrap_or_default(),
+            temperature: settings.options.temperature_after(self.count(Change::Reheat)).unwrap_or_default(),
             is_folded: self.encoded.as_ref().is_some_and(|&(_, is_folded)| is_folded),
-            is_boosted: settings.boosted.is_some()
-                && self.count(&[Change::Unboost, Change::UnboostAndUnfold]) == 0,
+            is_boosted: settings.boosted.is_some() && self.count(Change::Unboost) == 0,
             // With no speech detector, nothing could show that the prompt has done harm.
             is_prompted: self.passage.has_activity() && !self.context(settings).is_empty(),
+            is_amplified: self.gains.iter().any(|gain| gain.frames.end > self.cursor.seek),
+            is_part: self.cursor.seek < self.parts_end,
         }
+    }
+
+    /// Boosted phrases are tried by forks. Greedy decoding does so as it goes, and the other searches find a text first.
+    fn forks(&self, settings: &Settings) -> bool {
+        let method = self.method(settings);
+        method.is_boosted && (self.guide.is_some() || settings.options.is_greedy(method.temperature))
     }
 
     /// The next attempt at the current window, which has these `frames`.
@@ -160,24 +164,21 @@ impl PassageDecoder {
         prompt.extend(&self.forced.0);
         let mut params = options.sampling(method.temperature);
         // By the window's place in its recording, so that the batch has no say in the draws.
-        params.seed = [self.number, self.cursor.seek.0, self.count(&[Change::Reheat])]
+        params.seed = [self.number, self.cursor.seek.0, self.count(Change::Reheat)]
             .iter()
             .fold(params.seed, |seed, &part| seed.wrapping_mul(1_000_003).wrapping_add(part as u64));
         // The last token is never fed back, so it needs no position.
         params.max_length =
             Some(model.max_length().min(model.config.sizes.max_target_positions + 1 - prompt.len()));
         (params.end_id, params.log_probs) = (Some(model.tokens.end), LogProbs::Vocabulary);
+        let boosted = settings.boosted.as_ref().filter(|_| self.forks(settings));
         Request {
             prompt,
             params,
-            search: options.search(method.temperature, method.is_boosted),
+            search: if boosted.is_some() { Search::Forking } else { options.search(method.temperature) },
             length_penalty: options.length_penalty,
-            steering: settings
-                .boosted
-                .as_ref()
-                .filter(|_| method.is_boosted)
-                .unwrap_or(&settings.steering)
-                .clone(),
+            steering: boosted.unwrap_or(&settings.steering).clone(),
+            guide: self.guide.clone().unwrap_or_default(),
             rules: self.rules(settings, frames),
             forced: self.forced.0.len(),
         }
@@ -185,121 +186,129 @@ impl PassageDecoder {
 
     fn rules(&self, settings: &Settings, frames: &Range<MelFrames>) -> Vec<Arc<dyn Rule>> {
         let (tokens, mut rules) = (&settings.model.tokens, settings.rules.clone());
-        let speech_left =
-            self.passage.last_frame_with_speech_left(settings.policy.left_after_break, frames.end);
-        if let Some(frame) = speech_left {
-            let timestamp = |frame: MelFrames| tokens.timestamp((frames.start..frame).length());
-            let (first_timestamp, heard) = (tokens.first_timestamp(), self.passage.heard(frames.clone()));
+        let last_with =
+            |is_voice| self.passage.last_frame_with(settings.policy.left_after_break, is_voice, frames.end);
+        let timestamp = |frame: MelFrames| tokens.timestamp((frames.start..frame).length());
+        let (first_timestamp, heard) = (tokens.first_timestamp(), self.passage.heard(frames.clone()));
+        // Text is demanded only for clear speech, and is ruled out only where there is not even a whisper.
+        if let Some(frame) = last_with(|frame| frame.is_speech) {
             rules.push(Arc::new(FinishSegments {
                 end: tokens.end,
                 before_speech_ends: first_timestamp..timestamp(frame),
             }));
+        }
+        if let Some(frame) = last_with(|frame| frame.may_be_speech) {
             let speech_end = timestamp(if heard == *frames { frame } else { heard.end });
             rules.push(Arc::new(EndWithSpeech { first_timestamp, speech_end }));
         }
         rules
     }
 
-    /// Judges what the model made of the current window. Returns whether the cursor has moved on from it.
+    /// Judges what the model made of the current window.
     pub(super) fn settle(
         &mut self,
         settings: &Settings,
         (session, slot): (&mut Session, usize),
         mut completion: Completion,
         outputs: &mut impl Extend<Output>,
-    ) -> Result<bool, Error> {
-        let Some(frames) = self.cursor.window() else { return Ok(true) };
+    ) -> Result<Next, Error> {
+        let Some(frames) = self.cursor.window() else { return Ok(Next::Window) };
+        let method = self.method(settings);
+        if method.is_boosted && !self.forks(settings) && completion.stop != Stop::GivenUp {
+            self.guide = Some(completion.tokens);
+            return Ok(Next::Attempt);
+        }
+        self.guide = None;
         let (ids, logprobs) = &self.forced;
         completion.tokens.splice(..0, ids.iter().copied());
         completion.token_log_probs.splice(..0, logprobs.iter().copied());
         completion.log_prob += logprobs.iter().sum::<f32>();
         let mut window = Window { settings, passage: &self.passage, frames, slot, language: self.language };
         let scores = self.unprompted_scores.unwrap_or(session.start_scores(slot));
-        let mut attempt = Attempt::new(&window, self.method(settings), scores, completion);
-        let heard = Window { frames: self.passage.heard(window.frames.clone()), ..window };
-        if heard.frames != window.frames {
-            attempt = seam::trim(&window, &heard, session, attempt)?;
-        }
-        let history: Vec<(Evidence, Change, Fault)> =
-            self.tried.iter().map(|(earlier, change, fault)| (earlier.evidence, *change, *fault)).collect();
-        let verdict = judge(&window, session, &mut attempt, &history)?;
-        outputs.extend(explanation(&window, &format!("attempt {}", history.len() + 1), &attempt, verdict));
-        if let Verdict::Retry(change, fault) = verdict {
-            self.tried.push((attempt, change, fault));
-            return Ok(false);
+        let mut attempt =
+            judge::examine(&window, session, Attempt::new(&window, method, scores, completion))?;
+        let history: Vec<_> =
+            self.tried.iter().map(|(earlier, change)| (earlier.evidence, *change)).collect();
+        let verdict = judge::verdict(&window, session, &mut attempt, &history)?;
+        outputs.extend(judge::explanation(
+            &window,
+            session,
+            &format!("attempt {}", history.len() + 1),
+            &attempt,
+            verdict,
+        )?);
+        if let Verdict::Retry(change, _) = verdict {
+            if change == Change::Amplify {
+                self.gains.append(&mut attempt.unheard);
+                self.encoded = None;
+            }
+            self.tried.push((attempt, change));
+            return Ok(Next::Attempt);
         }
         let mut tried = std::mem::take(&mut self.tried);
+        let is_contested = tried
+            .iter()
+            .find(|earlier| earlier.1 == Change::Unfold)
+            .is_some_and(|first| warnings::is_contested(&window, &first.0, &attempt));
+        let whole = window.frames.clone();
+        let mut cut = |frames: &[MelFrames]| {
+            frames.iter().for_each(|&frame| self.cursor.split_at(frame));
+            self.parts_end = self.parts_end.max(whole.end);
+        };
         match verdict {
             Verdict::Drop(reason) => {
-                self.cursor.seek = window.frames.end;
-                outputs.extend([Output::dropped(window.times(), reason)]);
-                let is_lost = reason == Reason::NotUnderstood;
-                outputs.extend(is_lost.then(|| Output::Warning((Concern::LostSpeech, window.times()))));
-                return Ok(true);
+                self.cursor.seek = whole.end;
+                let mut attempts = tried.iter().map(|earlier| &earlier.0);
+                let text = attempts.find(|it| it.evidence.text.letters > 0).unwrap_or(&attempt).text(&window);
+                outputs.extend([Output::dropped(window.times(), reason, &text)]);
+                if reason == Reason::NotUnderstood {
+                    outputs.extend(warnings::of_lost(&window, &attempt).map(Output::Warning));
+                }
+                return Ok(Next::Window);
             }
             Verdict::Focus => {
-                let parts = settings.detector.loaded.iter().flat_map(|it| coverage::speech_in(&window, it));
-                let parts: Vec<_> = parts.collect();
-                let ends = [window.frames.start].into_iter().chain(parts.iter().map(|part| part.end));
-                let starts = parts.iter().map(|part| part.start).chain([window.frames.end]);
-                let skipped = ends.zip(starts).filter(|(end, start)| end < start);
-                let time = |frame| self.passage.time(frame);
-                outputs
-                    .extend(skipped.map(|(from, to)| Output::dropped(time(from)..time(to), Reason::Noise)));
-                self.cursor.focus(&window.frames, parts);
-                return Ok(false);
+                attempt.speech.iter().for_each(|part| cut(&[part.start, part.end]));
+                return Ok(Next::Attempt);
             }
-            Verdict::AcceptEarlier(index) => attempt = tried.swap_remove(index).0,
-            Verdict::Split { near, keeps_start } => {
-                let words = if keeps_start { attempt.spoken_words(&window, session)? } else { Vec::new() };
-                window.frames.end = window.split_point(near);
-                self.cursor.split_at(window.frames.end);
+            Verdict::SeparateLanguages => {
+                attempt.evidence.passing.iter().for_each(|part| cut(&[part.start, part.end]));
+                self.is_mixed = true;
+                return Ok(Next::Window);
+            }
+            Verdict::Split(place) => {
+                let end = window.split_point(place);
+                cut(&[end]);
+                if place == Place::Middle {
+                    return Ok(Next::Attempt);
+                }
+                // The text before a fault may stand, since it was decoded with more context than a part has.
+                let words = attempt.spoken_words(&window, session)?;
+                window.frames.end = end;
                 let pauses = self.passage.pauses();
                 let kept = misalignment::tokens_to_keep(window.times().end, &words, pauses, &settings.policy);
-                let Some(kept) = kept else { return Ok(false) };
+                let Some(kept) = kept else { return Ok(Next::Attempt) };
                 attempt = attempt.shortened(&window, kept);
-                let verdict = judge(&window, session, &mut attempt, &[])?;
-                outputs.extend(explanation(&window, "the text before the split", &attempt, verdict));
+                attempt.add_alignment_scores(&window, session)?;
+                let verdict = judge::verdict(&window, session, &mut attempt, &[])?;
+                outputs.extend(judge::explanation(
+                    &window,
+                    session,
+                    "the text before the split",
+                    &attempt,
+                    verdict,
+                )?);
                 // Any other verdict is for a proper attempt at the shorter window to confirm.
                 if verdict != Verdict::Accept {
-                    return Ok(false);
+                    return Ok(Next::Attempt);
                 }
             }
+            Verdict::AcceptEarlier(index) => attempt = tried.swap_remove(index).0,
             _ => {}
         }
         let next_token = attempt.next_token;
-        outputs.extend(warnings::of_accepted(&window, &attempt).map(Output::Warning));
+        outputs.extend(warnings::of_accepted(&window, &attempt, is_contested).map(Output::Warning));
         outputs.extend(self.cursor.accept(&window, session, attempt)?);
         outputs.extend(next_token.filter(|_| self.cursor.window().is_none()).map(Output::NextToken));
-        Ok(true)
+        Ok(Next::Window)
     }
-}
-
-/// The verdict, with the costly evidence gathered if it asks for that.
-fn judge(
-    window: &Window,
-    session: &mut Session,
-    attempt: &mut Attempt,
-    tried: &Attempts,
-) -> Result<Verdict, Error> {
-    loop {
-        match verdict::decide(&attempt.evidence, tried, &window.settings.policy) {
-            Verdict::NeedAlignment => attempt.add_alignment_scores(window, session)?,
-            Verdict::NeedDetector => attempt.add_speech_scores(window, session)?,
-            verdict => return Ok(verdict),
-        }
-    }
-}
-
-fn explanation(window: &Window, title: &str, attempt: &Attempt, verdict: Verdict) -> Option<Output> {
-    let (tokens, Range { start, end }) = (&window.settings.model.tokens, window.times());
-    window.settings.options.explain.then(|| {
-        let (language, text) = (tokens.language_code(window.language), tokens.decode(&attempt.tokens));
-        let (evidence, text) = (&attempt.evidence, text.trim());
-        let odds = findings::spoken_log_odds(evidence, &window.settings.policy);
-        let odds = odds.map(|odds| format!("; in all {odds:+.1}")).unwrap_or_default();
-        Output::Explanation(format!(
-            "{start:.2} to {end:.2} s, {title}: {verdict} [{language}, {evidence}{odds}] {text:?}"
-        ))
-    })
 }

@@ -14,6 +14,9 @@ use super::{Event, seam};
 use crate::time::Seconds;
 use crate::{DroppedSpan, Error, Segment, Transcript};
 
+/// A passage waits for at most this many later ones to vote on its language.
+const LANGUAGE_LOOK_AHEAD: usize = 16;
+
 /// What is known of a recording once it has been read to its end.
 #[derive(Default)]
 pub(crate) struct Summary {
@@ -36,14 +39,19 @@ pub(super) enum Output {
 }
 
 impl Output {
-    pub(super) fn dropped(times: Range<Seconds>, reason: Reason) -> Self {
-        Self::Dropped(dropped_span(times, reason))
+    pub(super) fn dropped(times: Range<Seconds>, reason: Reason, text: &str) -> Self {
+        Self::Dropped(DroppedSpan { text: text.into(), ..dropped_span(times, reason) })
     }
 }
 
 fn dropped_span(times: Range<Seconds>, reason: Reason) -> DroppedSpan {
     let end = rounded_down(times.end);
-    DroppedSpan { start: rounded(times.start).min(end), end, reason: reason.code().into() }
+    DroppedSpan {
+        start: rounded(times.start).min(end),
+        end,
+        reason: reason.code().into(),
+        ..DroppedSpan::default()
+    }
 }
 
 /// What one passage has given that has not been handed out.
@@ -113,13 +121,13 @@ impl Recording {
     }
 
     /// Notes that the latest passage has voted on the language, and is to be decoded in the one that leads.
-    pub(super) fn guess_language(&mut self, settings: &Settings) {
-        let (passages, policy) = (self.passages(), &settings.policy);
-        if self.votes.are_enough(policy) {
+    pub(super) fn guess_language(&mut self) {
+        let passages = self.passages();
+        if self.votes.are_enough() {
             self.fix_language(passages);
         } else {
             self.part(passages - 1).guess = Some(Guess::default());
-            self.fix_language(passages.saturating_sub(policy.language_look_ahead));
+            self.fix_language(passages.saturating_sub(LANGUAGE_LOOK_AHEAD));
         }
     }
 

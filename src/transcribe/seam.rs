@@ -5,7 +5,6 @@
 
 use super::attempt::Attempt;
 use super::window::Window;
-use super::words;
 use crate::time::{EncoderFrames, Seconds, Unit};
 use crate::whisper::checkpoint::Tokens;
 use crate::whisper::model::Session;
@@ -13,6 +12,8 @@ use crate::{Error, Segment, Word};
 
 /// How long after the cut the alignment may put the end of a word that came before it.
 const LATE_END: Seconds = 0.15;
+/// How far outside the pause at a cut a timestamp may lie, and still be taken to mean that pause.
+const TIMESTAMP_SLACK: Seconds = 0.3;
 
 /// Ends an `attempt` at the end of its `window`, which the model has `heard` beyond.
 pub(super) fn trim(
@@ -24,30 +25,25 @@ pub(super) fn trim(
     let vocabulary = &window.settings.model.tokens;
     let kept = match text_before_timestamp(window, &attempt.tokens) {
         Some(kept) => kept,
-        None => {
-            let words = match words::recall(heard, session, &attempt.tokens)? {
-                Some(times) => words::find_words(heard, &times, &attempt.tokens),
-                None => attempt.words(heard, session)?,
-            };
-            text_before(window.times().end, &words)
-        }
+        None => text_before(window.times().end, &attempt.words(heard, session)?),
     };
     let next_token = attempt.tokens.iter().copied().filter(|&id| id < vocabulary.end).nth(kept);
-    Ok(match next_token {
-        Some(_) => Attempt { next_token, ..attempt.shortened(window, kept) },
-        None => attempt,
-    })
+    if next_token.is_some() {
+        attempt = attempt.shortened(window, kept);
+        attempt.next_token = next_token;
+        attempt.evidence.goes_on = true;
+    }
+    Ok(attempt)
 }
 
 /// The number of text tokens before a segment's end that falls in the pause at the cut. It saves an alignment.
 fn text_before_timestamp(window: &Window, tokens: &[u32]) -> Option<usize> {
     let (vocabulary, times) = (&window.settings.model.tokens, window.times());
     let pause = window.passage.pauses().last().filter(|pause| pause.end >= times.end)?;
-    let slack = window.settings.policy.timestamp_slack;
     let is_at_cut = |id: u32| {
         let steps = id.checked_sub(vocabulary.first_timestamp());
         steps.is_some_and(|steps| {
-            (pause.start - slack..times.end + slack)
+            (pause.start - TIMESTAMP_SLACK..times.end + TIMESTAMP_SLACK)
                 .contains(&(times.start + EncoderFrames(steps as usize).seconds()))
         })
     };

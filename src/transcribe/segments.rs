@@ -10,6 +10,8 @@ pub(super) struct Pieces {
     pub(super) spans: Vec<(Range<usize>, Range<MelFrames>)>,
     /// The frame at which a segment that the window cut short begins. Its tokens are in no piece.
     pub(super) unfinished: Option<MelFrames>,
+    /// Some of those are text.
+    pub(super) has_unfinished_text: bool,
     /// The last token closes a segment, which is how the model says that no speech follows.
     pub(super) is_closed: bool,
 }
@@ -27,7 +29,12 @@ pub(super) fn divide(tokens: &[u32], first_timestamp: u32, window_frames: MelFra
             .find_map(frame)
             .filter(|&end| end > MelFrames(0))
             .unwrap_or(window_frames);
-        return Pieces { spans: vec![(0..tokens.len(), MelFrames(0)..end)], unfinished: None, is_closed };
+        return Pieces {
+            spans: vec![(0..tokens.len(), MelFrames(0)..end)],
+            unfinished: None,
+            has_unfinished_text: false,
+            is_closed,
+        };
     };
     ends.extend(is_closed.then_some(tokens.len()));
     let starts = std::iter::once(0).chain(ends.iter().copied());
@@ -37,6 +44,7 @@ pub(super) fn divide(tokens: &[u32], first_timestamp: u32, window_frames: MelFra
     Pieces {
         spans: starts.zip(&ends).map(piece).collect(),
         unfinished: frame(last_pair - 1).filter(|_| !is_closed),
+        has_unfinished_text: !is_closed && tokens[last_pair..].iter().any(|&id| id < first_timestamp),
         is_closed,
     }
 }

@@ -85,17 +85,14 @@ impl Settings {
         let language =
             options.language.as_ref().map(|name| tokens.find_language("language", name)).transpose()?;
         let language = within_training(model, options, language)?;
-        let mut policy = Policy::new(options, language.flatten().is_some());
-        if options.detect_speech && detector.loaded.is_some() {
-            policy = policy.with_neural_detector(model.config.sizes.d_model);
-        }
+        let policy = Policy::new(options, model.config.sizes.d_model);
 
         let mut rules: Vec<Arc<dyn Rule>> = Vec::new();
         if options.timestamps {
             rules.push(Arc::new(TimestampGrammar::new(model)));
         }
-        if let Some(limit) = policy.loop_limit {
-            rules.push(Arc::new(LoopGuard { end: tokens.end, limit }));
+        if policy.guards_text {
+            rules.push(Arc::new(LoopGuard { end: tokens.end }));
         }
         let (steering, boosted) = cache.for_options(model, options)?;
         let mut settings = Self {

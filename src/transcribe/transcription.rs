@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::passage::Passage;
-use super::passage_decoder::PassageDecoder;
+use super::passage_decoder::{Next, PassageDecoder};
 use super::profile::{Profile, Stage};
 use super::recording::{Recording, Summary};
 use super::settings::{Goal, Settings};
@@ -124,8 +124,6 @@ impl Transcription {
         } else {
             return Ok(None);
         };
-        let outputs = &mut self.recordings[input - self.finished].part(decoder.number).outputs;
-        self.profile.time(Stage::Segments, || decoder.screen(&self.settings, outputs));
         if decoder.needs_language
             && let Err(error) = self.choose_language(input, &mut decoder, (session, slot), sampler)
         {
@@ -149,13 +147,13 @@ impl Transcription {
                 let outputs = &mut recording.part(decoder.number).outputs;
                 let settle = || decoder.settle(settings, (session, slot), completion, outputs);
                 match self.profile.time(Stage::Segments, settle) {
-                    Ok(true) => {
-                        decoder.needs_language =
-                            settings.options.language_per_window && !settings.options.detect_speech;
+                    Ok(Next::Window) => {
+                        let may_change = decoder.is_mixed || !settings.options.detect_speech;
+                        decoder.needs_language = settings.options.language_per_window && may_change;
                         self.set_aside(input, decoder);
                         return Ok(None);
                     }
-                    Ok(false) => {}
+                    Ok(Next::Attempt) => {}
                     Err(error) => return self.interrupt(input, decoder, error),
                 }
             }
@@ -219,9 +217,7 @@ impl Transcription {
         }
         let (settings, recording) = (&self.settings, &mut self.recordings[input - self.finished]);
         recording.finish_passage(settings, decoder);
-        if settings.goal == Goal::Language
-            && (settings.detection.is_none() || recording.votes.are_enough(&settings.policy))
-        {
+        if settings.goal == Goal::Language && (settings.detection.is_none() || recording.votes.are_enough()) {
             recording.close(Ok(Summary::default()));
         }
         self.review_guesses(input);
@@ -242,7 +238,7 @@ impl Transcription {
         let (settings, recording) = (&self.settings, &mut self.recordings[input - self.finished]);
         let (per_window, guess) = (settings.options.language_per_window, recording.votes.leader());
         decoder.language = settings.language.or(guess);
-        if settings.detection.is_none() || (recording.votes.are_enough(&settings.policy) && !per_window) {
+        if settings.detection.is_none() || (recording.votes.are_enough() && !per_window) {
             return Ok(());
         }
         // With no speech detector it is the recording's first 30 s, padded with silence, as in openai-whisper.
@@ -257,18 +253,12 @@ impl Transcription {
             self.profile.time(Stage::Language, || language::detect(settings, session, sampler, slot))
         };
         let mut probabilities = detect(decoder)?;
-        if (settings.options.fold_padding || settings.folds_audio())
-            && language::is_near_tie(&probabilities, &settings.policy)
+        if (settings.options.fold_padding || settings.folds_audio()) && language::is_near_tie(&probabilities)
         {
             decoder.starts_unfolded = true;
             probabilities = detect(decoder)?;
         }
-        recording.votes.add(
-            &probabilities,
-            session.start_scores(slot),
-            decoder.passage.voice(frames),
-            &settings.policy,
-        );
+        recording.votes.add(&probabilities, session.start_scores(slot), decoder.passage.voice(frames));
         if per_window {
             decoder.language = language::likeliest(&probabilities);
             return Ok(());
@@ -277,7 +267,7 @@ impl Transcription {
         if guess.is_some() && guess != decoder.language {
             decoder.cursor.history = settings.fresh_history(decoder.number);
         }
-        recording.guess_language(settings);
+        recording.guess_language();
         self.review_guesses(input);
         Ok(())
     }

@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use super::attempt::Attempt;
+use super::evidence::Evidence;
 use super::window::Window;
+use super::{findings, language};
 use crate::Task;
-use crate::time::Seconds;
+use crate::time::{MelFrames, Seconds};
 use crate::whisper::checkpoint::Tokens;
 
 /// A recording gives at most this many lines, and one that counts the rest.
@@ -16,35 +18,69 @@ const SAME_SPAN: Seconds = 3.0;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Concern {
     LostSpeech,
+    /// It has text, but another attempt gave other words.
+    Unclear,
     /// The indices of the language that was heard, and of the one that it was written in.
     OtherLanguage(usize, usize),
 }
 
 pub(super) type Warning = (Concern, Range<Seconds>);
 
+/// Whether two attempts disagree on words that the model found unlikely.
+pub(super) fn is_contested(window: &Window, first: &Attempt, last: &Attempt) -> bool {
+    let letters =
+        |attempt: &Attempt| attempt.text(window).to_lowercase().replace(|it: char| !it.is_alphanumeric(), "");
+    let policy = &window.settings.policy;
+    policy.guards_text
+        && [first, last].iter().any(|it| findings::is_unlikely(&it.evidence, policy))
+        && letters(first) != letters(last)
+}
+
 /// What is wrong with an attempt that is kept all the same.
-pub(super) fn of_accepted(window: &Window, attempt: &Attempt) -> impl Iterator<Item = Warning> + use<> {
-    let (evidence, policy) = (&attempt.evidence, &window.settings.policy);
-    let gap = evidence
-        .speech
-        .and_then(|it| it.gap)
-        .filter(|gap| policy.checks_order && gap.excess > policy.lost_speech);
-    let is_clear = window.settings.options.task == Task::Transcribe
-        && evidence.scores.language_share > Some(policy.sure_language)
-        && evidence.voice.is_some_and(|voice| voice.seconds > policy.other_language_seconds);
-    let languages =
-        evidence.scores.language.zip(window.language).filter(|(heard, used)| is_clear && heard != used);
-    let other_language = languages.map(|(heard, used)| (Concern::OtherLanguage(heard, used), window.times()));
-    gap.map(|gap| (Concern::LostSpeech, gap.start..gap.end)).into_iter().chain(other_language)
+pub(super) fn of_accepted(
+    window: &Window,
+    attempt: &Attempt,
+    is_contested: bool,
+) -> impl Iterator<Item = Warning> + use<> {
+    let gap = attempt.evidence.alignment.and_then(|it| it.gap);
+    let lost = gap.map(|gap| (Concern::LostSpeech, gap.start..gap.end));
+    let unclear = is_contested.then(|| (Concern::Unclear, span(window, &window.frames)));
+    other_language(window, &attempt.evidence).or(unclear).into_iter().chain(lost)
+}
+
+/// The same for the last attempt at a window that is dropped although it may hold speech.
+pub(super) fn of_lost(window: &Window, attempt: &Attempt) -> impl Iterator<Item = Warning> + use<> {
+    other_language(window, &attempt.evidence)
+        .into_iter()
+        .chain([(Concern::LostSpeech, span(window, &window.frames))])
+}
+
+fn other_language(window: &Window, evidence: &Evidence) -> Option<Warning> {
+    let used = window.language.filter(|_| window.settings.options.task == Task::Transcribe)?;
+    let passing = evidence.passing.map(|it| (it.scores, it.start..it.end));
+    [(evidence.scores, window.frames.clone())].into_iter().chain(passing).find_map(|(scores, frames)| {
+        let heard = language::clear(scores, window.passage.voice(frames.clone()))?;
+        (heard != used).then(|| (Concern::OtherLanguage(heard, used), span(window, &frames)))
+    })
+}
+
+fn span(window: &Window, frames: &Range<MelFrames>) -> Range<Seconds> {
+    let end = window.passage.time(frames.end);
+    window.passage.time(frames.start).max(window.passage.sound_start().min(end))..end
+}
+
+/// Whether the `next` warning only carries the `last` one on.
+pub(super) fn goes_on(last: &Warning, next: &Warning) -> bool {
+    last.0 == next.0 && next.1.start < last.1.end + SAME_SPAN
 }
 
 /// The lines for a recording's warnings, which are in the order of their times.
 pub(super) fn lines(name: &str, warnings: Vec<Warning>, tokens: &Tokens) -> Vec<String> {
     let mut merged: Vec<Warning> = Vec::new();
-    for (concern, times) in warnings {
+    for warning in warnings {
         match merged.last_mut() {
-            Some(last) if last.0 == concern && times.start < last.1.end + SAME_SPAN => last.1.end = times.end,
-            _ => merged.push((concern, times)),
+            Some(last) if goes_on(last, &warning) => last.1.end = warning.1.end,
+            _ => merged.push(warning),
         }
     }
     let line = |(concern, Range { start, end }): &Warning| match *concern {
@@ -52,6 +88,9 @@ pub(super) fn lines(name: &str, warnings: Vec<Warning>, tokens: &Tokens) -> Vec<
             format!(
                 "{name}: there seems to be speech from {start:.1} to {end:.1} s that is not in the transcript"
             )
+        }
+        Concern::Unclear => {
+            format!("{name}: the words from {start:.1} to {end:.1} s were hard to make out, and may be wrong")
         }
         Concern::OtherLanguage(heard, used) => {
             let [heard, used] = [heard, used].map(|language| tokens.language_code(Some(language)));
@@ -62,7 +101,8 @@ pub(super) fn lines(name: &str, warnings: Vec<Warning>, tokens: &Tokens) -> Vec<
         }
     };
     let rest = merged.len().checked_sub(MAX_LINES).filter(|&rest| rest > 0);
-    let rest =
-        rest.map(|rest| format!("{name}: {rest} later spans may lack speech, or be in another language"));
+    let rest = rest.map(|rest| {
+        format!("{name}: {rest} later spans may lack speech, be misheard, or be in another language")
+    });
     merged.iter().take(MAX_LINES).map(line).chain(rest).collect()
 }

@@ -36,6 +36,14 @@ impl TokenTimes {
         let (placements, affinities) = alignment::place(&attention, rows)?;
         Ok(Self { placements, probabilities, affinities })
     }
+
+    /// For each token, its place in the audio and the centre of its attention, from the window's start.
+    pub(super) fn places(&self) -> impl Iterator<Item = (Range<Seconds>, Seconds)> {
+        let place = |[own, next]: &[Placement; 2]| {
+            (own.start.seconds()..next.start.seconds(), f64::from(own.center) * FRAME_SECONDS)
+        };
+        self.placements.array_windows().map(place)
+    }
 }
 
 /// Takes a pass through the decoder.

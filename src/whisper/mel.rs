@@ -117,6 +117,13 @@ impl<'a> MelWriter<'a> {
     }
 }
 
+/// A factor for the power of some frames.
+#[derive(Clone, Debug)]
+pub(crate) struct Gain {
+    pub(crate) frames: Range<MelFrames>,
+    pub(crate) power: f32,
+}
+
 /// A stretch of audio as mel frames, with one floor for all of it.
 pub(crate) struct Spectrogram {
     store: SpooledTempFile,
@@ -132,13 +139,18 @@ impl Spectrogram {
         MelFrames(self.frames)
     }
 
-    /// These frames as the encoder takes them, one after the other. Silence follows the audio.
-    pub(crate) fn read(&mut self, frames: Range<MelFrames>) -> io::Result<Vec<f32>> {
+    /// These frames as the encoder takes them, one after the other, with some `gains`. Silence follows the audio.
+    pub(crate) fn read(&mut self, frames: Range<MelFrames>, gains: &[Gain]) -> io::Result<Vec<f32>> {
         let (first, count) = (frames.start.0, frames.length().0);
         let mut values = vec![SILENCE; count * self.bins];
         let held = self.stored.saturating_sub(first).min(count) * self.bins;
         self.store.seek(SeekFrom::Start((first * self.bins * size_of::<f32>()) as u64))?;
         self.store.read_exact(values[..held].as_mut_bytes())?;
+        for Gain { frames: span, power } in gains {
+            let [start, end] =
+                [span.start, span.end].map(|frame| (frame.0.clamp(first, first + count) - first) * self.bins);
+            values[start..end].iter_mut().for_each(|value| *value += power.log10());
+        }
         values.iter_mut().for_each(|value| *value = (value.max(self.loudest - RANGE) + 4.0) / 4.0);
         Ok(values)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use candle_core::{DType, Device};
 
 use super::load::Placement;
-use super::mel::{MelFilters, MelWriter, Spectrogram};
+use super::mel::{Gain, MelFilters, MelWriter, Spectrogram};
 use super::model::{Session, Whisper};
 use crate::decode::{Feed, Model};
 use crate::ops::layers::Backend;
@@ -33,7 +33,7 @@ fn the_mel_does_not_depend_on_how_the_samples_arrive() {
         let read = |chunk: usize| {
             let mut mel = spectrogram(&chirp(length), 80, chunk);
             assert_eq!(mel.frames(), MelFrames(length / 160));
-            mel.read(MelFrames(0)..MelFrames(40)).unwrap()
+            mel.read(MelFrames(0)..MelFrames(40), &[]).unwrap()
         };
         assert_eq!(read(7), read(usize::MAX), "{length}");
     }
@@ -44,7 +44,7 @@ fn a_tone_is_loudest_in_the_bin_that_the_mel_scale_gives() {
     // 1 kHz is 15 mels, of the 45.2 up to 8 kHz.
     let tone: Vec<f32> = (0..4000).map(|index| (index as f32 * std::f32::consts::TAU / 16.0).sin()).collect();
     for (bins, expected) in [(80, 26), (128, 42)] {
-        let frame = spectrogram(&tone, bins, 999).read(MelFrames(10)..MelFrames(11)).unwrap();
+        let frame = spectrogram(&tone, bins, 999).read(MelFrames(10)..MelFrames(11), &[]).unwrap();
         assert_eq!((0..bins).max_by(|&a, &b| frame[a].total_cmp(&frame[b])), Some(expected));
     }
 }
@@ -185,8 +185,9 @@ fn each_stage_matches_openai_whisper() -> anyhow::Result<()> {
     let mut stream = Audio::file(shared.join("speech/short/1688-142285-0003.flac"))
         .open(crate::audio::Pace::Recorded, &crate::Cancel::default())?;
     let samples: Vec<f32> = std::iter::from_fn(|| stream.next_chunk().unwrap()).flatten().collect();
-    let mel =
-        |bins: usize| spectrogram(&samples, bins, 4096).read(MelFrames(0)..MelFrames(samples.len() / 160));
+    let mel = |bins: usize| {
+        spectrogram(&samples, bins, 4096).read(MelFrames(0)..MelFrames(samples.len() / 160), &[])
+    };
     for bins in [80, 128] {
         assert_within(
             &format!("mel{bins}"),
@@ -216,6 +217,18 @@ fn each_stage_matches_openai_whisper() -> anyhow::Result<()> {
     let logits = Tensor::cat(&(0..tokens.len()).map(step).collect::<Result<Vec<_>, _>>()?, 0)?;
     assert_within("top16_logits", &logits.gather(&stages["top16_ids"].to_dtype(DType::U32)?, 1)?, 2e-3)?;
     assert_within("logsumexp", &logits.log_sum_exp(1)?, 2e-3)
+}
+
+#[test]
+fn a_gain_on_the_spectrogram_is_one_on_the_samples() -> anyhow::Result<()> {
+    let loud = chirp(16_000);
+    let faint: Vec<f32> = loud.iter().map(|sample| sample * 0.1).collect();
+    let read = |second: &[f32], gains: &[Gain]| {
+        spectrogram(&[&loud, second].concat(), 80, 999).read(MelFrames(110)..MelFrames(190), gains)
+    };
+    let found = read(&faint, &[Gain { frames: MelFrames(100)..MelFrames(200), power: 100.0 }])?;
+    assert!(found.iter().zip(read(&loud, &[])?).all(|(found, expected)| (found - expected).abs() < 1e-2));
+    Ok(())
 }
 
 #[test]

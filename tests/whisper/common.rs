@@ -2,6 +2,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
 
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
 use rushlight::{Audio, Device, LoadOptions, Options, Precision, Transcriber, Transcript};
 use tempfile::TempDir;
 
@@ -31,6 +33,12 @@ pub fn shared(path: &str) -> PathBuf {
 
 pub fn audio(samples: &[f32]) -> Audio {
     Audio::samples(samples, SECOND as u32)
+}
+
+/// Noise that comes and goes at the pace of syllables.
+pub fn rubbing() -> Vec<f32> {
+    let mut rng = StdRng::seed_from_u64(2);
+    (0..6 * SECOND).map(|index| rng.random_range(-0.2..0.2) * (index as f32 * 6e-4).sin().powi(2)).collect()
 }
 
 /// With tiny, and with the default options after a `change`.

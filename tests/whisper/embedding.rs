@@ -69,6 +69,13 @@ fn json_from_the_first_release_is_read_whole() {
 }
 
 #[test]
+fn json_whose_dropped_spans_have_no_text_is_read_whole() {
+    let stored = include_str!("../fixtures/transcript-dropped.json");
+    let read: Transcript = serde_json::from_str(stored).unwrap();
+    assert_eq!((read.dropped.len(), &*json(&read)), (1, stored));
+}
+
+#[test]
 fn the_option_enums_are_parsed_from_their_names() {
     for device in [Device::Auto, Device::Cpu, Device::Cuda(3)] {
         assert_eq!(device.to_string().parse::<Device>().unwrap(), device);

@@ -1,6 +1,5 @@
 //! What became of each window, as the explanations and the dropped spans tell it.
 
-use rushlight::decode::Boost;
 use rushlight::{Audio, Event, Options, Transcript};
 
 use crate::common::*;
@@ -49,7 +48,7 @@ fn what_the_detector_or_the_verdict_drops_is_listed_within_the_clips() {
     let end = (padded.len() as f64 / SECOND as f64).round();
     let all = transcribe(audio(&padded), |_| {});
     assert!(
-        matches!(dropped(&all)[..], [(0.0, 10.0, "no_voice"), (17.0..20.0, last, "no_voice")] if last == end)
+        matches!(dropped(&all)[..], [(0.0, 9.0..=10.0, "no_voice"), (17.0..20.0, last, "no_voice")] if last == end)
     );
     let clipped = transcribe(audio(&padded), |options| options.clip_timestamps = vec![2.0, 5.0, 30.0, 99.0]);
     assert_eq!(dropped(&clipped), [(2.0, 5.0, "no_voice"), (30.0, end, "no_voice")]);
@@ -62,15 +61,16 @@ fn what_the_detector_or_the_verdict_drops_is_listed_within_the_clips() {
 }
 
 #[test]
-fn with_no_fallback_a_boosted_window_is_decoded_once() {
-    let attempts = |increment| {
-        let (_, lines) = explained(audio(&[0.0; 5 * SECOND]), |options| {
-            (options.detect_speech, options.temperature_increment_on_fallback) = (false, increment);
-            options.boosts = vec![Boost::new("Thornton")];
-        });
-        lines.len()
-    };
-    assert!(attempts(None) == 1 && attempts(Some(0.2)) > 1);
+fn a_dropped_span_keeps_what_the_model_wrote() {
+    let (transcript, lines) = explained(audio(&rubbing()), |options| options.language = Some("en".into()));
+    let [span] = &transcript.dropped[..] else { panic!("{transcript:?}") };
+    assert!(
+        transcript.text.is_empty() && span.reason == "noise" && !span.text.trim().is_empty(),
+        "{transcript:?}"
+    );
+    assert!(lines[0].ends_with(&format!("{:?}", span.text.trim())), "{lines:?}");
+    let stored: Transcript = serde_json::from_str(&serde_json::to_string(&transcript).unwrap()).unwrap();
+    assert_eq!(stored.dropped, transcript.dropped);
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! Invented text, lost speech and seams, on audio made from the sample.
 
-use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
 use rushlight::{Audio, LoadOptions, Options, Transcriber};
 
 use crate::checkpoint::Checkpoint;
@@ -24,10 +22,7 @@ fn a_prompt_is_kept_when_it_is_spoken_and_not_echoed_on_noise() {
         })
     };
     assert_eq!(words(&prompted(SAMPLE.into()).text), sample_words());
-    let mut rng = StdRng::seed_from_u64(2);
-    let rubbing =
-        (0..6 * SECOND).map(|index| rng.random_range(-0.2..0.2) * (index as f32 * 6e-4).sin().powi(2));
-    assert_eq!(prompted(audio(&rubbing.collect::<Vec<_>>())).text, "");
+    assert_eq!(prompted(audio(&rubbing())).text, "");
 }
 
 #[test]
@@ -40,6 +35,18 @@ fn speech_that_gets_no_text_is_reported_with_its_times() {
     let [warning] = &transcript.warnings[..] else { panic!("{transcript:?}") };
     assert!(transcript.text.is_empty() && warning.contains("speech from 10.0 to 18."), "{transcript:?}");
     assert!(transcript.dropped.iter().any(|span| span.reason == "not_understood"), "{transcript:?}");
+}
+
+#[test]
+fn a_faint_voice_between_loud_ones_is_transcribed() {
+    let loud = samples_of(SAMPLE);
+    let faint: Vec<f32> = loud.iter().map(|sample| sample * 0.01).collect();
+    let (first, second) = (4 * SECOND, loud.len());
+    let talk = [&loud[..first], &faint[first..second], &loud[..first]].concat();
+    for beam_size in [None, Some(3)] {
+        let text = transcribe(audio(&talk), |options| options.beam_size = beam_size).text;
+        assert!(text.contains("bring your coat") && text.matches("river").count() == 2, "{text}");
+    }
 }
 
 #[test]

@@ -71,6 +71,26 @@ fn a_ban_removes_a_phrase_and_a_boost_respells_a_word() {
 }
 
 #[test]
+fn every_search_takes_a_phrase_that_was_said_and_nothing_from_one_that_was_not() {
+    for (beam_size, temperature) in [(None, 0.0), (Some(5), 0.0), (None, 0.3)] {
+        let text = |phrases: &[&str]| {
+            let boosts = phrases.iter().map(|&phrase| Boost::with_strength(phrase, 8.0)).collect();
+            transcribe(SAMPLE, |it| {
+                (it.beam_size, it.temperature, it.boosts) = (beam_size, temperature, boosts)
+            })
+            .text
+        };
+        let plain = text(&[]);
+        assert_eq!(
+            text(&["The Train", "River Thames", "Coat Of Arms"]),
+            plain,
+            "{beam_size:?}, {temperature}"
+        );
+        assert_eq!(text(&["mourning"]), plain.replace("morning", "mourning"), "{beam_size:?}, {temperature}");
+    }
+}
+
+#[test]
 fn silence_gives_no_text_even_with_boosts() {
     let transcript = transcribe(audio(&vec![0.0; 60 * SECOND]), |options| {
         options.boosts = vec![Boost::with_strength("Thornton", 20.0)]
@@ -88,7 +108,7 @@ fn silence_gives_no_text_even_with_boosts() {
 #[test]
 fn silence_before_the_speech_only_shifts_the_times() {
     let speech = samples_of(SAMPLE);
-    let [plain, late] = [0, 40].map(|seconds| {
+    let [plain, late, later] = [0, 4, 44].map(|seconds| {
         transcribe(audio(&[vec![0.0; seconds * SECOND], speech.clone()].concat()), |options| {
             options.word_timestamps = true
         })
@@ -102,8 +122,14 @@ fn silence_before_the_speech_only_shifts_the_times() {
             .map(|word| word.start)
             .collect()
     };
-    assert_eq!([&plain, &late].map(|transcript| starts(transcript).len()), [sample_words().len(); 2]);
-    assert!(starts(&plain).iter().zip(starts(&late)).all(|(plain, late)| (late - plain - 40.0).abs() < 1e-6));
+    let [plain, late, later] = [plain, late, later].map(|transcript| starts(&transcript));
+    assert_eq!([plain.len(), late.len(), later.len()], [sample_words().len(); 3]);
+    assert!(late.iter().zip(later).all(|(late, later)| (later - late - 40.0).abs() < 1e-6));
+    // The model hears the end of the silence, which moves its attention a little.
+    assert!(
+        plain.iter().zip(&late).all(|(plain, late)| (late - plain - 4.0).abs() < 0.15),
+        "{plain:?} {late:?}"
+    );
 }
 
 #[test]

@@ -75,6 +75,25 @@ fn bans_and_boosts_hold_across_passes() {
 }
 
 #[test]
+fn another_language_is_reported_once_while_it_goes_on() {
+    let events = in_steps(&samples_of(SAMPLE), |options| options.language = Some("nl".into()));
+    let is_warning =
+        |it: &&LiveEvent| matches!(it, LiveEvent::Warning { text, .. } if text.contains("language en"));
+    assert_eq!(events.iter().filter(is_warning).count(), 1, "{events:?}");
+}
+
+#[test]
+fn text_that_is_not_kept_is_an_event() {
+    let mut options = Options::default();
+    // The model can only write full stops.
+    (options.logit_bias, options.timestamps) = (vec![(13, 100.0)], false);
+    let events = in_one_pass(SAMPLE.into(), &options);
+    let is_dropped =
+        |it: &LiveEvent| matches!(it, LiveEvent::Dropped { span, .. } if span.text.contains('.'));
+    assert!(final_text(&events).is_empty() && events.iter().any(is_dropped), "{events:?}");
+}
+
+#[test]
 fn the_size_of_the_pieces_changes_nothing() {
     let samples = samples_of(SAMPLE);
     let events = |size: usize| {

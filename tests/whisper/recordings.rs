@@ -33,9 +33,30 @@ fn noise_and_music_give_no_text_with_or_without_boosts() {
 
 #[test]
 #[ignore = "needs the recordings in ../shared"]
+fn a_change_of_language_within_a_window_is_reported_or_followed() {
+    let folder = tempfile::tempdir().unwrap();
+    let talk = folder.path().join("talk.wav");
+    let mut ffmpeg = std::process::Command::new("ffmpeg");
+    for name in ["es-2.ogg", "fr-4.ogg"] {
+        ffmpeg.arg("-i").arg(shared("speech/languages").join(name));
+    }
+    let join = "[0]apad=pad_dur=1[first];[first][1]concat=v=0:a=1";
+    assert_eq!(run(ffmpeg.args(["-filter_complex", join]).arg(&talk)).0, 0);
+    let warnings = BASE.transcribe(&talk, &Options::default()).unwrap().warnings;
+    assert!(warnings.iter().any(|warning| warning.contains("seems to be in the language")), "{warnings:?}");
+    let mut options = Options::default();
+    options.language_per_window = true;
+    let followed = BASE.transcribe(&talk, &options).unwrap();
+    let mut languages: Vec<_> = followed.segments.iter().map(|segment| &*segment.language).collect();
+    languages.dedup();
+    assert!(languages == ["es", "fr"] && followed.warnings.is_empty(), "{followed:?}");
+}
+
+#[test]
+#[ignore = "needs the recordings in ../shared"]
 fn forty_seconds_of_silence_only_shift_the_times() {
     let speech = samples_of(shared("speech/long/7312-92432.flac"));
-    let [plain, late] = [0, 40].map(|seconds| {
+    let [plain, late] = [4, 44].map(|seconds| {
         BASE.transcribe(
             audio(&[&vec![0.0; seconds * SECOND], &speech[..70 * SECOND]].concat()),
             &Options::default(),

@@ -96,7 +96,7 @@ fn a_window_that_runs_out_of_tokens_is_taken_up_where_its_words_end() {
     let (folder, mut options) = (saved(&Checkpoint::default()), Options::default());
     (options.detect_speech, options.timestamps, options.temperature_increment_on_fallback) =
         (false, false, None);
-    options.logit_bias = (256..300).map(|id| (id, 9.0)).collect();
+    options.logit_bias = vec![(256, 20.0)];
     let transcript = load(folder.path(), Precision::Auto).unwrap().transcribe(SAMPLE, &options).unwrap();
     let [first, second, ..] = &transcript.segments[..] else { panic!("{transcript:?}") };
     assert!(first.tokens.len() == 24 && second.start <= first.end.max(0.5), "{transcript:?}");

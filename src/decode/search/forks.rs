@@ -3,10 +3,10 @@
 //! A bias on a phrase's first token must be weak, since any word could be mistaken for that token. A fork can
 //! wait for the model's opinion of the whole phrase, and of what follows it.
 
-use super::meeting::{self, Mention};
-use super::{Branch, Choice, Hypothesis, Searcher};
-use crate::decode::Stop;
+use super::meeting::{self, Mention, Outcome};
+use super::{Branch, Choice, Hypothesis, Searcher, guide};
 use crate::decode::boosts::OPENING_SHARE;
+use crate::decode::{Steering, Stop};
 use crate::ops::Candidate;
 
 /// How much of the bonus that its last token did not need a finished phrase keeps, to break a near tie.
@@ -39,7 +39,7 @@ impl Searcher {
         }
         self.length += 1;
         all.sort_by(|a, b| b.0.score().total_cmp(&a.0.score()));
-        let (settled, forks) = settle(all);
+        let (settled, forks) = settle(all, &self.request.steering);
         let least = settled.as_ref().map_or(f32::NEG_INFINITY, |it| it.0.score() - FURTHEST_BEHIND);
         let mut live = Vec::new();
         for (next, stop) in settled.into_iter().chain(forks.into_iter().filter(|it| it.0.score() > least)) {
@@ -61,10 +61,13 @@ impl Searcher {
             && letters(better).starts_with(&letters(fork))
     }
 
-    /// The likeliest token, and those that start or carry on a phrase.
+    /// The likeliest token or the guide's, and those that start or carry on a phrase.
     fn forks(&self, parent: &Hypothesis, choices: &[Choice]) -> Vec<Branch> {
         let likeliest =
             choices.iter().reduce(|best, other| if other.log_prob > best.log_prob { other } else { best });
+        let guided = guide::next(&self.request.guide, &parent.tokens)
+            .and_then(|next| next.or(self.request.params.end_id));
+        let likeliest = choices.iter().find(|choice| Some(choice.id) == guided).or(likeliest);
         let Some(likeliest) = likeliest else { return Vec::new() };
         // Between two boosted forms of one token, the model chooses.
         let letters = |choice: &Choice| self.request.steering.letters(&[choice.id]);
@@ -104,26 +107,26 @@ impl Searcher {
     fn finishing_bonus(&self, phrase: usize, opening: Choice, last: Choice) -> f32 {
         let steering = &self.request.steering;
         // A short first token was forgiven less, since it could have started many words. Now it has started this one.
-        let withheld = (steering.strength(phrase).min(-opening.log_prob) - opening.boost).max(0.0);
+        let withheld = (steering.phrase(phrase).strength.min(-opening.log_prob) - opening.boost).max(0.0);
         withheld + (last.boost + last.log_prob).clamp(0.0, MOST_SPARE_BONUS) - steering.crowding()
     }
 }
 
 /// Lets each fork that can be judged replace the sequence, or drops it. Returns the sequence and the other forks.
-fn settle(mut all: Vec<Branch>) -> (Option<Branch>, Vec<Branch>) {
+fn settle(mut all: Vec<Branch>, steering: &Steering) -> (Option<Branch>, Vec<Branch>) {
     let (mut settled, mut forks) = (all.extract_if(.., |it| it.0.role == Role::Settled).next(), Vec::new());
     for fork in all {
-        let lead = match (fork.0.role, &settled) {
-            (Role::AfterPhrase(end), Some(settled)) => meeting::lead(&fork, settled, end),
-            (Role::AfterPhrase(_), None) => Some(f32::INFINITY),
-            _ => None,
+        let outcome = match (fork.0.role, &settled) {
+            (Role::AfterPhrase(end), Some(settled)) => meeting::judge(&fork, settled, end, steering),
+            (Role::AfterPhrase(_), None) => Outcome::Won(fork.0.replaced.clone()),
+            _ => Outcome::TooSoon,
         };
-        match lead {
-            Some(lead) if lead > 0.0 => {
-                settled = Some((Hypothesis { role: Role::Settled, ..fork.0 }, fork.1))
+        match outcome {
+            Outcome::Won(replaced) => {
+                settled = Some((Hypothesis { role: Role::Settled, replaced, ..fork.0 }, fork.1))
             }
-            Some(_) => {}
-            None => forks.push(fork),
+            Outcome::Lost => {}
+            Outcome::TooSoon => forks.push(fork),
         }
     }
     (settled, forks)

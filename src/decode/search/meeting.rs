@@ -5,7 +5,9 @@
 
 use std::ops::Range;
 
-use super::{Branch, Hypothesis};
+use super::{Branch, Hypothesis, insertion};
+use crate::decode::Steering;
+use crate::decode::bans::fold_case;
 
 /// A phrase that replaces only part of a word makes the next tokens unlikely, so it is judged with this many of them.
 const TOKENS_AFTER: usize = 2;
@@ -20,14 +22,38 @@ pub(super) struct Mention {
     pub(super) bonus: f32,
 }
 
+/// The text that phrases have replaced in the first tokens of a sequence.
+#[derive(Clone, Default)]
+pub(super) struct Replaced {
+    plain: Vec<u32>,
+    tokens: usize,
+}
+
 impl Hypothesis {
     pub(super) fn mentions_in(&self, tokens: Range<usize>) -> Vec<Mention> {
         self.mentions.iter().copied().filter(|mention| tokens.contains(&mention.last_token)).collect()
     }
+
+    /// What it would have with no boosts in place of its tokens up to `end`.
+    fn plain(&self, end: usize) -> Vec<u32> {
+        [&self.replaced.plain, &self.tokens[self.replaced.tokens.min(end)..end]].concat()
+    }
 }
 
-/// How far a fork is ahead, or `None` if it is too soon to say. Its first `phrase_end` tokens end with its phrase.
-pub(super) fn lead((fork, fork_stop): &Branch, (settled, stop): &Branch, phrase_end: usize) -> Option<f32> {
+pub(super) enum Outcome {
+    /// The fork is better, and takes the sequence's place.
+    Won(Replaced),
+    Lost,
+    TooSoon,
+}
+
+/// The fork's first `phrase_end` tokens end with its phrase.
+pub(super) fn judge(
+    (fork, fork_stop): &Branch,
+    (settled, stop): &Branch,
+    phrase_end: usize,
+    steering: &Steering,
+) -> Outcome {
     let (own, other, parted) = (&fork.tokens, &settled.tokens, fork.shared_with(settled));
     let meeting = |own_end: usize| {
         let ends = (parted + TOKENS_AFTER..=other.len())
@@ -41,13 +67,30 @@ pub(super) fn lead((fork, fork_stop): &Branch, (settled, stop): &Branch, phrase_
             (ends, sum(fork, ends[0]) - sum(settled, ends[1]))
         }
         None if is_due => ([own.len(), other.len()], fork.log_prob - settled.log_prob),
-        None => return None,
+        None => return Outcome::TooSoon,
     };
     let (own, other) = (fork.mentions_in(parted..ends[0]), settled.mentions_in(parted..ends[1]));
-    Some(log_odds + unshared_bonus(&own, &other) - unshared_bonus(&other, &own))
+    let earned: f32 = unshared(&own, &other).map(|mention| mention.bonus).sum();
+    // A phrase that the model wrote unaided needed no bonus, but the user expects it as much as any other.
+    let defended: f32 = unshared(&other, &own).map(|mention| steering.phrase(mention.phrase).strength).sum();
+    let plain = settled.plain(ends[1]);
+    // A word that was not said costs little where the model is unsure, so a bonus would pay for it again and again.
+    let adds_a_word = |mention: &Mention| adds_a_word(mention, &fork.tokens[..ends[0]], &plain, steering);
+    if log_odds + earned <= defended || own.iter().any(adds_a_word) {
+        return Outcome::Lost;
+    }
+    Outcome::Won(Replaced { plain, tokens: ends[0] })
+}
+
+fn adds_a_word(mention: &Mention, tokens: &[u32], plain: &[u32], steering: &Steering) -> bool {
+    let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+    let (through, after) = tokens.split_at(mention.last_token + 1);
+    let [through, after, plain] = [through, after, plain].map(|tokens| text(steering.letters(tokens)));
+    let phrase = text(fold_case(steering.phrase(mention.phrase).phrase.as_bytes()));
+    insertion::adds_a_word(through.strip_suffix(&phrase).unwrap_or(&through), &phrase, &after, &plain)
 }
 
 /// Between two ways to the same phrase the model alone chooses, or a strong boost would pay for skipping a word.
-fn unshared_bonus(own: &[Mention], other: &[Mention]) -> f32 {
-    own.iter().filter(|own| other.iter().all(|other| other.phrase != own.phrase)).map(|own| own.bonus).sum()
+fn unshared<'a>(own: &'a [Mention], other: &[Mention]) -> impl Iterator<Item = &'a Mention> {
+    own.iter().filter(|own| other.iter().all(|other| other.phrase != own.phrase))
 }

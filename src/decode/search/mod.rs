@@ -2,10 +2,12 @@
 
 mod beams;
 mod forks;
+mod guide;
+mod insertion;
 mod meeting;
 
 use self::forks::Role;
-use self::meeting::Mention;
+use self::meeting::{Mention, Replaced};
 use super::steering::Cursor;
 use super::{Completion, DecodeError, Feed, Request, Restrictions, Stop};
 use crate::ops::{Candidate, LogitBias, Row, Sampled, Status};
@@ -26,6 +28,7 @@ struct Hypothesis {
     /// The rest serves only forks.
     role: Role,
     mentions: Vec<Mention>,
+    replaced: Replaced,
     /// The first token of the latest phrase.
     opening: Choice,
 }

@@ -12,12 +12,12 @@ use crate::whisper::model::StartScores;
 use crate::{Token, Word};
 
 fn policy() -> Policy {
-    Policy::new(&Options::default(), false)
+    Policy::new(&Options::default(), 512)
 }
 
 #[test]
 fn a_loop_is_found_early_and_cut_back_to_one_round() {
-    let guard = LoopGuard { end: 100, limit: policy().loop_limit.unwrap() };
+    let guard = LoopGuard { end: 100 };
     let looped = |round: &[u32], times: usize| {
         guard.length_before_repeats(&[&[200, 50, 51], &round.repeat(times)[..]].concat())
     };
@@ -38,6 +38,8 @@ fn tokens_are_split_where_two_timestamps_meet() {
     assert_eq!(split(&[105, 1, 110]), (vec![(0..3, 0..20)], None));
     assert_eq!(split(&[100, 1, 2]), (vec![(0..3, 0..700)], None));
     assert_eq!(split(&[]), (vec![(0..0, 0..700)], None));
+    let has_more = |tokens: &[u32]| segments::divide(tokens, 100, MelFrames(700)).has_unfinished_text;
+    assert!(has_more(&[100, 1, 110, 112, 2]) && !has_more(&[100, 1, 110, 112]));
 }
 
 #[test]
@@ -58,23 +60,21 @@ fn a_pause_belongs_to_no_word_and_a_stop_consonant_is_no_pause() {
 }
 
 #[test]
-fn a_gap_is_more_speech_than_the_next_word_could_take() {
-    let gap = |ends: &[f64], share_of_speech: f64| {
-        let word = |&end: &f64| Word { end, tokens: vec![Token::default()], ..Word::default() };
-        let words: Vec<_> = ends.iter().map(word).collect();
-        coverage::widest_gap(&words, 0.0..6.0, &policy(), |span| share_of_speech * (span.end - span.start))
-            .map(|gap| (gap.start, gap.end))
+fn a_gap_is_much_speech_that_no_token_listened_to() {
+    let gap = |centres: &[f64], share_of_speech: f64| {
+        let lacks_text = |span: &std::ops::Range<f64>| share_of_speech * (span.end - span.start) > 2.0;
+        coverage::first_gap(centres, 0.0..6.0, lacks_text).map(|gap| (gap.start, gap.end))
     };
-    assert_eq!(gap(&[1.0, 2.0, 3.0, 4.0, 5.0], 1.0), None);
+    assert_eq!(gap(&[1.0, 4.0, 2.5, 5.0], 1.0), None);
     assert_eq!(gap(&[1.0, 5.0], 1.0), Some((1.0, 5.0)));
     assert_eq!(gap(&[1.0, 5.0], 0.2), None, "a pause");
-    assert_eq!(gap(&[1.0, 2.0], 1.0), Some((2.0, 6.0)), "after the last word");
+    assert_eq!(gap(&[1.0, 2.0, 9.0], 1.0), Some((2.0, 6.0)), "after the last word");
 }
 
 #[test]
 fn two_likely_languages_are_a_near_tie_and_many_unlikely_ones_are_not() {
     let ties = [&[0.27, 0.24, 0.1][..], &[0.6, 0.3], &[0.1; 10], &[]];
-    assert_eq!(ties.map(|it| language::is_near_tie(it, &policy())), [true, false, false, false]);
+    assert_eq!(ties.map(language::is_near_tie), [true, false, false, false]);
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn only_words_before_any_misalignment_are_kept() {
 #[test]
 fn music_that_is_nearly_doubtful_has_next_to_no_say_in_the_language() {
     let trust = |no_speech, share| {
-        language::trust(StartScores { no_speech, language_share: Some(share), language: None }, &policy())
+        language::trust(StartScores { no_speech, language_share: Some(share), language: None })
     };
     assert!(trust(0.195, 0.6) < 1e-3 && trust(0.205, 0.6) == 0.0);
     assert!(trust(0.01, 0.6) > 0.2, "speech in one of two close languages");

@@ -30,7 +30,7 @@ fn an_attempt_is_aligned_once_for_its_verdict_its_shortening_and_its_words() -> 
         [MelFrames(0)..WINDOW],
     );
     let (mut session, frames) = (Session::new(Arc::clone(&model), 1)?, passage.clips[0].clone());
-    session.encode(0, passage.mel.read(frames.clone())?, Positions::all(), false)?;
+    session.encode(0, passage.mel.read(frames.clone(), &[])?, Positions::all(), false)?;
 
     let mut window = Window { settings: &settings, passage: &passage, frames, slot: 0, language: Some(0) };
     let text = model.tokens.encode(" one two three")?;

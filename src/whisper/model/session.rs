@@ -138,6 +138,11 @@ impl Session {
         self.next_logits(&[Feed { tag: slot, row: self.rows.len() - 1, position: 0, tokens: &start }])
     }
 
+    /// The probability of every token after each of some `prompts`, for a slot's window.
+    pub(crate) fn next_probabilities(&mut self, slot: usize, prompts: &[Vec<u32>]) -> Result<Vec<Vec<f32>>> {
+        self.probe(slot, prompts, &[])
+    }
+
     /// What the model makes of each of some `parts` of a slot's window, when it listens to that part alone.
     pub(crate) fn scores_of_parts(
         &mut self,
@@ -145,20 +150,24 @@ impl Session {
         parts: &[Range<EncoderFrames>],
     ) -> Result<Vec<StartScores>> {
         self.encode_queued()?;
-        let model = Arc::clone(&self.model);
-        let start = [model.tokens.start];
-        let feeds: Vec<_> = parts
-            .iter()
-            .map(|_| Feed { tag: slot, row: self.rows.len() - 1, position: 0, tokens: &start })
-            .collect();
         let heard: Vec<_> = parts.iter().map(|part| self.slots[slot].positions.rows_of(part)).collect();
-        let states = self.forward(&feeds, &heard, |_, _, _| Ok(()))?;
-        let logits = model.decoder.logits(&model.backend, &mut self.workspace, &states)?;
-        Ok(probabilities(&logits)?
-            .to_vec2()?
-            .iter()
-            .map(|row| StartScores::new(&model.tokens, row))
-            .collect())
+        let rows = self.probe(slot, &vec![vec![self.model.tokens.start]; parts.len()], &heard)?;
+        Ok(rows.iter().map(|row| StartScores::new(&self.model.tokens, row)).collect())
+    }
+
+    /// One pass outside the batch, which leaves the slot's trace as it is.
+    fn probe(&mut self, slot: usize, prompts: &[Vec<u32>], heard: &[Range<usize>]) -> Result<Vec<Vec<f32>>> {
+        let row = self.rows.len() - 1;
+        let feeds: Vec<_> =
+            prompts.iter().map(|tokens| Feed { tag: slot, row, position: 0, tokens }).collect();
+        let states = self.forward(&feeds, heard, |_, _, _| Ok(()))?;
+        let Whisper { backend, decoder, .. } = &*self.model;
+        let ends = prompts.iter().scan(0, |end, prompt| {
+            *end += prompt.len() as u32;
+            Some(*end - 1)
+        });
+        let lasts = states.index_select(&Tensor::from_iter(ends, backend.device())?, 0)?;
+        probabilities(&decoder.logits(backend, &mut self.workspace, &lasts)?)?.to_vec2()
     }
 
     /// Runs `prefix`, `text` and the end token over the first `positions` of a slot's window.

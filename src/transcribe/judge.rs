@@ -1,0 +1,74 @@
+//! Gathers an attempt's evidence, the cheapest first, until there is a verdict.
+
+use std::ops::Range;
+
+use super::attempt::Attempt;
+use super::recording::Output;
+use super::verdict::{self, Attempts, Verdict};
+use super::window::Window;
+use super::{language, seam, second_opinion};
+use crate::Error;
+use crate::decode::Stop;
+use crate::whisper::model::Session;
+
+/// Ends an attempt where its window does, and adds the evidence that is cheap enough for every window.
+pub(super) fn examine(
+    window: &Window,
+    session: &mut Session,
+    mut attempt: Attempt,
+) -> Result<Attempt, Error> {
+    if !window.passage.has_activity() {
+        return Ok(attempt);
+    }
+    let heard = Window { frames: window.passage.heard(window.frames.clone()), ..*window };
+    if attempt.evidence.stop == Stop::Ended {
+        attempt.recall(&heard, session)?;
+    }
+    if heard.frames != window.frames {
+        attempt = seam::trim(window, &heard, session, attempt)?;
+    }
+    if attempt.is_recalled() {
+        attempt.add_alignment_scores(window, session)?;
+    }
+    attempt.evidence.passing = language::find_passing(window, session, attempt.evidence.scores)?;
+    Ok(attempt)
+}
+
+/// The verdict, with the costly evidence gathered if it asks for that.
+pub(super) fn verdict(
+    window: &Window,
+    session: &mut Session,
+    attempt: &mut Attempt,
+    tried: &Attempts,
+) -> Result<Verdict, Error> {
+    loop {
+        match verdict::decide(&attempt.evidence, tried, &window.settings.policy) {
+            Verdict::NeedAlignment => attempt.add_alignment_scores(window, session)?,
+            Verdict::NeedSecondOpinion => attempt.add_second_opinion(window, session)?,
+            verdict => return Ok(verdict),
+        }
+    }
+}
+
+/// A line for the user who asks for one. It has a second opinion even where the verdict needed none.
+pub(super) fn explanation(
+    window: &Window,
+    session: &mut Session,
+    title: &str,
+    attempt: &Attempt,
+    verdict: Verdict,
+) -> Result<Option<Output>, Error> {
+    if !window.settings.options.explain {
+        return Ok(None);
+    }
+    let mut evidence = attempt.evidence;
+    if evidence.voice.is_some() && evidence.second_opinion.is_none() {
+        evidence.second_opinion = Some(second_opinion::gather(window, session, evidence.scores)?.0);
+    }
+    let Range { start, end } = window.times();
+    let language = window.settings.model.tokens.language_code(window.language);
+    let text = attempt.text(window);
+    let line =
+        format!("{start:.2} to {end:.2} s, {title}: {verdict} [{language}, {evidence}] {:?}", text.trim());
+    Ok(Some(Output::Explanation(line)))
+}
