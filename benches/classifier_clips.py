@@ -69,7 +69,9 @@ class Maker:
     def __init__(self, speech: Path, half: int, seed: int) -> None:
         rows = [json.loads(line) for line in (speech / "manifest.jsonl").read_text(encoding="utf-8").splitlines()]
         rows = [row | {"path": speech / row["path"]} for row in rows]
-        self.sets = {name: [row for row in rows if row["set"] == name][half::2] for name in {r["set"] for r in rows}}
+        self.sets: dict[str, list[Row]] = {
+            name: [row for row in rows if row["set"] == name][half::2] for name in {r["set"] for r in rows}
+        }
         self.draw, self.random = random.Random(seed), np.random.default_rng(seed)
 
     def pick(self, *sets: str) -> Row:

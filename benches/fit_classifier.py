@@ -74,7 +74,9 @@ def flags_for(index: int, clip: Clip) -> tuple[str, ...]:
 
 def transcribe(binary: str, model: str, clips: list[Clip], *flags: str) -> tuple[list[Window], dict[str, Any]]:
     """Also returns each clip's transcript, by its path."""
-    by_path, windows, transcripts = {str(clip.path): clip for clip in clips}, [], {}
+    by_path = {str(clip.path): clip for clip in clips}
+    windows: list[Window] = []
+    transcripts: dict[str, Any] = {}
     own_flags = [flags_for(index, clip) for index, clip in enumerate(clips)]
     for group in sorted(set(own_flags)):
         paths = [path for path, own in zip(by_path, own_flags, strict=True) if own == group]

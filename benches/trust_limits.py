@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 class Limit(NamedTuple):
     measure: str
-    count: str
+    part: str
     total: str
     largest_share: float
 
@@ -32,9 +32,9 @@ def main() -> None:
     name = sys.argv[1] if sys.argv[1:] else "base"
     runs, failures = [json.loads(line) for line in sys.stdin if line.startswith("{")], 0
     for limit in LIMITS[name]:
-        count, total = (sum(run[limit.measure][key] for run in runs) for key in (limit.count, limit.total))
+        count, total = (sum(run[limit.measure][key] for run in runs) for key in (limit.part, limit.total))
         holds = count / total <= limit.largest_share
-        print("ok    " if holds else "FAILED", f"{name}, {limit.measure}: {limit.count} {count} of {total}")
+        print("ok    " if holds else "FAILED", f"{name}, {limit.measure}: {limit.part} {count} of {total}")
         failures += not holds
     sys.exit(1 if failures else 0)
 

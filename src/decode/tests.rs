@@ -435,6 +435,12 @@ fn a_phrase_brings_neither_its_other_words_nor_its_capitals() {
         (" torn", &[(" tin", 0.0)]),
     ];
     assert_eq!(forked(&steps, &["Thank YOU"], &[]), " you torn tin");
+    let steps = [
+        (",", &[(" thank", 0.0), (" Thank", -1.0)][..]),
+        (" thank", &[("y", 0.0)]),
+        (" Thank", &[("y", 0.0)]),
+    ];
+    assert_eq!(forked(&steps, &["Thank"], &[]), " thanky");
 }
 
 #[test]

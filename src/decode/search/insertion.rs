@@ -1,4 +1,4 @@
-//! Tells a phrase that spells what the model heard in another way from one that adds words to it.
+//! Tells a phrase that spells what the model heard in another way from one that was not said.
 
 /// A digit is said as a word of about this many letters.
 const DIGIT_LETTERS: usize = 4;
@@ -15,8 +15,15 @@ pub(super) fn adds_a_word(before: &str, phrase: &str, after: &str, plain: &str) 
         let text: Vec<char> = before[same..].iter().chain(kept).chain(&after).copied().collect();
         strsim::generic_levenshtein(&text, &plain)
     };
+    // The shortest names of digits leave one of those letters over.
+    let slack = usize::from(plain.iter().any(|letter| letter.is_numeric()));
     let whole = distance(None);
-    words.iter().enumerate().any(|(index, word)| distance(Some(index)) + word.len() == whole)
+    words.iter().enumerate().any(|(index, word)| distance(Some(index)) + word.len() <= whole + slack)
+}
+
+/// Whether the phrase is only the start of a longer word that `plain` has too, in whatever case.
+pub(super) fn only_lends_capitals(phrase: &str, after: &str, plain: &str) -> bool {
+    after.starts_with(char::is_alphanumeric) && plain.ends_with(&format!("{phrase}{after}"))
 }
 
 /// A stand-in for how a text sounds: its letters, with no spaces or marks.
@@ -32,6 +39,8 @@ fn a_phrase_may_respell_words_and_may_not_add_any() {
         ("the living ", "the rock", " guitarist", "the living rock guitarists", true),
         ("one ", "two", ".", "one.", true),
         ("four ", "two", "", "4", true),
+        ("one ", "two", ".", "2.", true),
+        ("", "two", ".", "2.", false),
         ("ask ", "ada lovelace", " now", "ask ada now", true),
         ("过了", "桥下", "", "过了", true),
         ("", "the rock", " sang", "a rock sang", false),

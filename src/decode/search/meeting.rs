@@ -75,19 +75,21 @@ pub(super) fn judge(
     let defended: f32 = unshared(&other, &own).map(|mention| steering.phrase(mention.phrase).strength).sum();
     let plain = settled.plain(ends[1]);
     // A word that was not said costs little where the model is unsure, so a bonus would pay for it again and again.
-    let adds_a_word = |mention: &Mention| adds_a_word(mention, &fork.tokens[..ends[0]], &plain, steering);
-    if log_odds + earned <= defended || own.iter().any(adds_a_word) {
+    let is_unsaid = |mention: &Mention| is_unsaid(mention, &fork.tokens[..ends[0]], &plain, steering);
+    if log_odds + earned <= defended || own.iter().any(is_unsaid) {
         return Outcome::Lost;
     }
     Outcome::Won(Replaced { plain, tokens: ends[0] })
 }
 
-fn adds_a_word(mention: &Mention, tokens: &[u32], plain: &[u32], steering: &Steering) -> bool {
+fn is_unsaid(mention: &Mention, tokens: &[u32], plain: &[u32], steering: &Steering) -> bool {
     let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
     let (through, after) = tokens.split_at(mention.last_token + 1);
     let [through, after, plain] = [through, after, plain].map(|tokens| text(steering.letters(tokens)));
     let phrase = text(fold_case(steering.phrase(mention.phrase).phrase.as_bytes()));
-    insertion::adds_a_word(through.strip_suffix(&phrase).unwrap_or(&through), &phrase, &after, &plain)
+    let before = through.strip_suffix(&phrase).unwrap_or(&through);
+    insertion::adds_a_word(before, &phrase, &after, &plain)
+        || insertion::only_lends_capitals(&phrase, &after, &plain)
 }
 
 /// Between two ways to the same phrase the model alone chooses, or a strong boost would pay for skipping a word.

@@ -148,6 +148,7 @@ fn a_close_call_is_reported_and_gives_noise_no_further_chances() {
         ("a sneeze or a word", &[LONE_WORD, HALF_HEARD, IN_PART], LOST),
         ("prompted", &[LONE_WORD, HALF_HEARD, PROMPTED], Retry(Unprompt, Fault::Doubtful)),
         ("a loop", &[LONE_WORD, HALF_HEARD, LOOPS], LOST),
+        ("no words yet", &[LONE_WORD, HALF_HEARD, MARKS], Retry(Unfold, Fault::Doubtful)),
         ("speech in a part of a spoken window", &[LONE_WORD, NOT_HEARD, PART], LOST),
         ("no speech in such a part", &[LONE_WORD, NOT_HEARD, PART, NOWHERE], Drop(Reason::Noise)),
     ]);
