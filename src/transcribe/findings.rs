@@ -89,6 +89,11 @@ pub(super) fn is_unlikely(evidence: &Evidence, policy: &Policy) -> bool {
     policy.least_logprob.is_some_and(|least| evidence.avg_logprob + evidence.avg_bonus < least)
 }
 
+/// Whether a close call may be the text's doing: there is none, or it is unlikely and speech still has the better odds.
+pub(super) fn may_be_misjudged(evidence: &Evidence, policy: &Policy) -> bool {
+    evidence.text.letters == 0 || (is_unlikely(evidence, policy) && Signs::of(evidence).log_odds() > 0.0)
+}
+
 /// Whether the text repeats itself so much that the model may have lost its place in it.
 pub(super) fn echoes(evidence: &Evidence, policy: &Policy) -> bool {
     evidence.text.repeated_trigrams as f64 > policy.repeated_trigrams * evidence.text.tokens as f64

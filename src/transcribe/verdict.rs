@@ -118,8 +118,8 @@ fn remedy(fault: Fault, evidence: &Evidence, tried: &Attempts, policy: &Policy) 
     let split = halve.filter(|_| is_long).and(lost_at).map(|time| Verdict::Split(Place::Near(time)));
     let at_gap = halve.and(alignment.gap).map(|gap| Verdict::Split(Place::EdgeOf(gap)));
     match fault {
-        // Once there are words to judge by, another attempt is only one more chance for noise.
-        Fault::Doubtful if evidence.text.letters == 0 => unprompt.or(unfold),
+        // Otherwise another attempt is only one more chance for noise.
+        Fault::Doubtful if findings::may_be_misjudged(evidence, policy) => unprompt.or(unfold),
         Fault::Doubtful => unprompt,
         Fault::Empty => focus.or(unprompt).or(unfold).or(halve),
         // Heat gets out of repeats only by straying from what was said. Folding may be to blame for a loop.

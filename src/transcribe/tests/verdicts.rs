@@ -155,6 +155,25 @@ fn a_close_call_is_reported_and_gives_noise_no_further_chances() {
 }
 
 #[test]
+fn a_close_call_with_better_than_even_odds_is_not_left_to_unlikely_text() {
+    let verdicts = |agreement: f32| {
+        [&[LONE_WORD][..], &[LONE_WORD, UNLIKELY]].map(|edits| {
+            let evidence = Evidence { second_opinion: asked(0.0, 5.5, agreement), ..evidence(edits) };
+            decide(&evidence, &[], &Policy::new(&Options::default(), 512))
+        })
+    };
+    let mut steps: Vec<_> = (-40..100).map(|tenths| verdicts(tenths as f32 / 10.0)).collect();
+    steps.dedup();
+    let expected = [
+        [Drop(Reason::Noise); 2],
+        [LOST; 2],
+        [LOST, Retry(Unfold, Fault::Doubtful)],
+        [Accept, Retry(Unfold, Fault::Unlikely)],
+    ];
+    assert_eq!(steps, expected);
+}
+
+#[test]
 fn speech_with_no_text_is_decoded_every_other_way_and_then_reported() {
     check_first(&[
         ("a word in a long noise", &[EMPTY, HEARD, IN_PART], Focus),
