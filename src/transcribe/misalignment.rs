@@ -27,6 +27,12 @@ pub(super) fn find(words: &[Word], pauses: &[Range<Seconds>], policy: &Policy) -
     })
 }
 
+/// The number of tokens in the words that the model heard before a gap that starts at `time`, if there are any.
+pub(super) fn tokens_before_gap(time: Seconds, words: &[Word]) -> Option<usize> {
+    let heard = words.iter().take_while(|word| word.attention_center < time);
+    Some(heard.map(|word| word.tokens.len()).sum()).filter(|&count| count > 0)
+}
+
 /// The number of tokens in the words before `time`, unless there are none or they hold such a phrase.
 pub(super) fn tokens_to_keep(
     time: Seconds,

@@ -284,8 +284,11 @@ impl PassageDecoder {
                 // The text before a fault may stand, since it was decoded with more context than a part has.
                 let words = attempt.spoken_words(&window, session)?;
                 window.frames.end = end;
-                let pauses = self.passage.pauses();
-                let kept = misalignment::tokens_to_keep(window.times().end, &words, pauses, &settings.policy);
+                let (time, pauses) = (window.times().end, self.passage.pauses());
+                let kept = match place {
+                    Place::EdgeOf(_) => misalignment::tokens_before_gap(time, &words),
+                    _ => misalignment::tokens_to_keep(time, &words, pauses, &settings.policy),
+                };
                 let Some(kept) = kept else { return Ok(Next::Attempt) };
                 attempt = attempt.shortened(&window, kept);
                 attempt.add_alignment_scores(&window, session)?;

@@ -60,8 +60,10 @@ impl Window<'_> {
     fn edge_of(&self, gap: Gap) -> Option<MelFrames> {
         let times = self.times();
         let edge = [gap.start, gap.end].into_iter().find(|&edge| times.start < edge && edge < times.end)?;
-        let inside = self.passage.frames_of(&(gap.start..gap.end));
-        let margin = MelFrames::within(self.settings.policy.focus.0);
+        // The cut comes after the rest of the word at that edge, and before any of the speech that was skipped.
+        let margin = self.settings.policy.focus.0;
+        let inside = self.passage.frames_of(&(gap.start.max(edge - margin)..gap.end.min(edge + margin)));
+        let margin = MelFrames::within(margin);
         let among = inside.start.max(self.frames.start + margin)..inside.end.min(self.frames.end - margin);
         self.passage.pause_near(edge, among)
     }

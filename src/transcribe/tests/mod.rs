@@ -124,6 +124,19 @@ fn only_words_before_any_misalignment_are_kept() {
 }
 
 #[test]
+fn the_words_before_a_gap_go_by_where_the_model_listened() {
+    // The alignment has spread the last word back over the gap.
+    let word = |(start, attention_center)| Word {
+        start,
+        attention_center,
+        tokens: vec![Token::default()],
+        ..Word::default()
+    };
+    let words = [(0.0, 0.2), (0.5, 0.7), (1.0, 4.2)].map(word);
+    assert_eq!([0.1, 1.2].map(|time| misalignment::tokens_before_gap(time, &words)), [None, Some(2)]);
+}
+
+#[test]
 fn music_that_is_nearly_doubtful_has_next_to_no_say_in_the_language() {
     let trust = |no_speech, share| {
         language::trust(StartScores { no_speech, language_share: Some(share), language: None })
