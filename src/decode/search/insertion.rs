@@ -9,14 +9,14 @@ pub(super) fn adds_a_word(before: &str, phrase: &str, after: &str, plain: &str) 
     let words: Vec<Vec<char>> = phrase.split(' ').map(sounds).filter(|word| !word.is_empty()).collect();
     let [before, after, plain] = [before, after, plain].map(sounds);
     let same = before.iter().zip(&plain).take_while(|(own, other)| own == other).count();
-    let plain = plain[same..].to_vec();
+    let plain: String = plain[same..].iter().collect();
     let distance = |left_out: Option<usize>| {
         let kept = words.iter().enumerate().filter(|word| Some(word.0) != left_out).flat_map(|word| word.1);
-        let text: Vec<char> = before[same..].iter().chain(kept).chain(&after).copied().collect();
-        strsim::generic_levenshtein(&text, &plain)
+        let text: String = before[same..].iter().chain(kept).chain(&after).copied().collect();
+        strsim::levenshtein(&text, &plain)
     };
     // The shortest names of digits leave one of those letters over.
-    let slack = usize::from(plain.iter().any(|letter| letter.is_numeric()));
+    let slack = usize::from(plain.contains(char::is_numeric));
     let whole = distance(None);
     words.iter().enumerate().any(|(index, word)| distance(Some(index)) + word.len() <= whole + slack)
 }
